@@ -1,0 +1,157 @@
+//! Two workers joined by the transport under test.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use crate::memory::MemoryKind;
+use crate::transport::Offloads;
+use crate::transport::simulated::{Conditions, Network};
+use crate::{Config, Context, Endpoint, Region, RemoteKey, Worker};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setup {
+    /// One worker is both ends, with this `UCX_TLS`.
+    Itself(&'static str),
+    Unmapped(&'static str),
+    Mapped,
+    Simulated {
+        offloaded: bool,
+    },
+}
+
+pub const OFFLOAD_ALL: Offloads =
+    Offloads { transfers: &[MemoryKind::Host, MemoryKind::Device], atomics: true };
+
+/// A hang fails the test instead of the whole run.
+pub fn within_time_limit(test: impl FnOnce() + Send + 'static) {
+    let (alive, ended) = channel::<()>();
+    let thread = std::thread::spawn(move || {
+        let _alive = alive;
+        test();
+    });
+    assert_ne!(ended.recv_timeout(Duration::from_secs(60)), Err(RecvTimeoutError::Timeout), "the test hangs");
+    if let Err(panic) = thread.join() {
+        std::panic::resume_unwind(panic);
+    }
+}
+
+pub fn config(settings: &[(&str, &str)]) -> Config {
+    let mut config = Config::default();
+    for (name, value) in [("UCX_SINGLE_HOST", "y"), ("UCX_MAX_RNDV_RAILS", "3")].iter().chain(settings) {
+        config.set(name, value).unwrap();
+    }
+    config
+}
+
+pub fn pattern(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
+
+pub fn contents(region: &Region, offset: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    region.read(offset, &mut bytes).unwrap();
+    bytes
+}
+
+#[derive(Clone)]
+pub struct Side {
+    pub context: Context,
+    pub worker: Worker,
+}
+
+impl Side {
+    pub fn new(context: Context) -> Self {
+        let worker = context.worker().unwrap();
+        // Tests run side by side.
+        worker.set_crowded(true);
+        Self { context, worker }
+    }
+
+    pub fn connect(&self, other: &Self) -> Endpoint {
+        self.worker.connect(other.worker.address()).unwrap()
+    }
+}
+
+/// Makes sides that can reach each other.
+pub struct World {
+    setup: Setup,
+    config: Config,
+    network: Option<Network>,
+}
+
+impl World {
+    pub fn new(setup: Setup, settings: &[(&str, &str)]) -> Self {
+        let (mut config, mut network) = (config(settings), None);
+        match setup {
+            Setup::Itself(transports) | Setup::Unmapped(transports) => {
+                config.set("UCX_TLS", transports).unwrap()
+            }
+            Setup::Mapped => config.set("UCX_TLS", "shm").unwrap(),
+            Setup::Simulated { offloaded } => {
+                let offloads = if offloaded { OFFLOAD_ALL } else { Offloads::default() };
+                let conditions =
+                    Conditions { lanes: 3, max_frame: 4096, max_delay: 8, refusal_chance: 0.1, offloads };
+                network = Some(Network::new(1, conditions));
+            }
+        }
+        Self { setup, config, network }
+    }
+
+    pub fn side(&self) -> Side {
+        let context = match &self.network {
+            Some(network) => Context::with_transports(self.config.clone(), |_, _| Ok(network.transports())),
+            None => Context::new(self.config.clone()),
+        };
+        Side::new(context.unwrap())
+    }
+
+    /// The origin and the target.
+    pub fn sides(&self) -> (Side, Side) {
+        let origin = self.side();
+        (origin.clone(), if matches!(self.setup, Setup::Itself(_)) { origin } else { self.side() })
+    }
+
+    /// A region of `owner`, and the key that `user` has for it.
+    pub fn region(&self, owner: &Side, user: &Side, size: usize) -> (Region, RemoteKey) {
+        let region = owner.context.allocate(size).unwrap();
+        let key = user.context.unpack_key(region.key()).unwrap();
+        if self.setup == Setup::Mapped {
+            assert!(key.map().unwrap().is_some());
+        }
+        (region, key)
+    }
+}
+
+pub struct Pair {
+    pub endpoint: Endpoint,
+    pub key: RemoteKey,
+    pub origin: Side,
+    pub target: Side,
+    pub region: Region,
+    pub world: World,
+}
+
+impl Pair {
+    pub fn new(setup: Setup, region_size: usize) -> Self {
+        Self::with(setup, region_size, &[])
+    }
+
+    pub fn with(setup: Setup, region_size: usize, settings: &[(&str, &str)]) -> Self {
+        let world = World::new(setup, settings);
+        let (origin, target) = world.sides();
+        let (region, key) = world.region(&target, &origin, region_size);
+        Self { endpoint: origin.connect(&target), key, origin, target, region, world }
+    }
+
+    /// Runs `body` while another thread runs the target's handlers.
+    pub fn while_target_polls<T>(&self, body: impl FnOnce() -> T) -> T {
+        std::thread::scope(|threads| {
+            let (_running, ended) = channel::<()>();
+            let stop = move || ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Disconnected);
+            threads.spawn(|| self.target.worker.wait_until(stop));
+            body()
+        })
+    }
+}

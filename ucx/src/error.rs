@@ -1,0 +1,53 @@
+//! The crate's one error type.
+
+use std::io;
+
+/// The result of a call into this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call or an operation failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A variable has a value that cannot be used.
+    #[error("{0}")]
+    Config(String),
+    /// The operating system refused something.
+    #[error("{0}")]
+    System(String),
+    /// An argument, an address or a key is not acceptable. Nothing was sent.
+    #[error("{0}")]
+    Invalid(String),
+    /// No transport is common to both ends.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The peer went away or broke the protocol. Every operation on its endpoints fails from now on.
+    #[error("{0}")]
+    PeerFailed(String),
+    /// The target no longer has the region that the key names. The endpoint stays usable.
+    #[error("the target refused the access: the region that the key names is no longer registered")]
+    Refused,
+    /// A handler would have to wait for something that only a handler can bring about.
+    #[error("a handler cannot wait for room to send this message: send it after the handler has returned")]
+    WouldDeadlock,
+}
+
+/// Says what was being attempted when a system call failed.
+pub(crate) trait Attempting<T> {
+    fn attempting(self, action: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Attempting<T> for Result<T, E> {
+    fn attempting(self, action: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::System(format!("cannot {action}: {}", describe(cause))))
+    }
+}
+
+/// The system's text for `cause`, with the remedy where there is a usual one.
+pub(crate) fn describe(cause: impl Into<io::Error>) -> String {
+    let cause = cause.into();
+    match cause.raw_os_error() {
+        Some(libc::EMFILE) => format!("{cause}; raise the limit on open files (ulimit -n)"),
+        _ => cause.to_string(),
+    }
+}

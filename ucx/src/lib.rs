@@ -1,0 +1,78 @@
+//! Point-to-point communication in the style of UCX: active messages, put, get and atomics over
+//! shared memory and TCP.
+//!
+//! A [`Context`] owns the transports and the registered memory. A [`Worker`] sends and receives, and
+//! reaches another worker through an [`Endpoint`]. Addresses and keys are bytes, which the program
+//! carries from one process to another in any way it likes.
+//!
+//! ```
+//! use ucx::{Config, Context};
+//!
+//! let mut config = Config::default();
+//! config.set("UCX_NET_DEVICES", "lo")?;
+//!
+//! let target = Context::new(config.clone())?;
+//! let target_worker = target.worker()?;
+//! let region = target.allocate(4096)?;
+//!
+//! let origin = Context::new(config)?;
+//! let endpoint = origin.worker()?.connect(target_worker.address())?;
+//! let key = origin.unpack_key(region.key())?;
+//!
+//! // The target makes no call: its progress thread serves the put.
+//! endpoint.put(&key, 16, b"hello")?;
+//! endpoint.flush()?;
+//!
+//! let mut arrived = [0; 5];
+//! region.read(16, &mut arrived)?;
+//! assert_eq!(&arrived, b"hello");
+//! # Ok::<(), ucx::Error>(())
+//! ```
+//!
+//! # Ordering
+//!
+//! - A put or a posted atomic is *locally complete* when its source may be reused, and *remotely
+//!   complete* when a later flush has finished. A get or a fetching atomic is complete when its result
+//!   has arrived.
+//! - Operations are unordered unless [`Worker::fence`] stands between them.
+//! - An aligned put or get of 1, 2, 4 or 8 bytes is one store or load at the target.
+//! - Atomics on a word are atomic with each other and with the owner's own atomic instructions.
+//! - The requests from one worker to another are handled in the order they were sent, and so are the
+//!   replies.
+
+// Each module imports only those listed before it.
+mod error;
+
+mod sys;
+
+mod record;
+
+mod config;
+
+mod logging;
+
+mod memory;
+
+mod transport;
+
+mod protocol;
+
+mod worker;
+
+#[cfg(test)]
+mod conformance;
+
+pub use config::Config;
+pub use error::{Error, Result};
+pub use memory::{Atomic, Region, RemoteKey, Word};
+pub use protocol::{MAX_HEADER, MAX_PAYLOAD};
+pub use worker::{Context, Endpoint, Message, Request, Scope, Transfer, Worker};
+
+/// Shared with Culvert's other crates. Not part of the stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::config::table::{Value, Variable};
+    pub use crate::memory::copy;
+    pub use crate::sys::shared_file::create as create_shared_file;
+    pub use crate::sys::thread::spawn as spawn_service_thread;
+}

@@ -1,0 +1,126 @@
+//! Reading and writing memory that another process may change meanwhile, where a slice would be unsound.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use zerocopy::FromBytes;
+
+/// Copies `len` bytes, which may overlap. Up to 8 aligned bytes are read by one load and written by one
+/// store, so that a peer never sees half of a word.
+///
+/// # Safety
+/// `source` must be readable and `target` writable for `len` bytes.
+#[inline]
+pub unsafe fn copy(source: *const u8, target: *mut u8, len: usize) {
+    macro_rules! one_word {
+        ($atomic:ty, $word:ty) => {{
+            let (source, target) = (source.cast::<$word>(), target.cast::<$word>());
+            let value = match source.is_aligned() {
+                true => <$atomic>::from_ptr(source.cast_mut()).load(Relaxed),
+                false => source.read_unaligned(),
+            };
+            match target.is_aligned() {
+                true => <$atomic>::from_ptr(target).store(value, Relaxed),
+                false => target.write_unaligned(value),
+            }
+        }};
+    }
+    // SAFETY: each arm touches exactly `len` bytes, and uses atomics only where they are aligned.
+    unsafe {
+        match len {
+            8 => one_word!(AtomicU64, u64),
+            4 => one_word!(AtomicU32, u32),
+            2 => one_word!(AtomicU16, u16),
+            1 => one_word!(AtomicU8, u8),
+            0 => {}
+            _ => std::ptr::copy(source, target, len),
+        }
+    }
+}
+
+/// Bytes that stay readable for `'a`, but may not stay the same. They can only be copied out.
+#[derive(Clone, Copy)]
+pub struct RawBytes<'a> {
+    start: *const u8,
+    len: usize,
+    lifetime: PhantomData<&'a ()>,
+}
+
+impl<'a> From<&'a [u8]> for RawBytes<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr(), len: bytes.len(), lifetime: PhantomData }
+    }
+}
+
+impl RawBytes<'_> {
+    /// # Safety
+    /// `start` must be readable for `len` bytes as long as the result is used.
+    #[inline]
+    pub unsafe fn new(start: *const u8, len: usize) -> Self {
+        Self { start, len, lifetime: PhantomData }
+    }
+
+    #[inline]
+    pub fn total(parts: &[Self]) -> usize {
+        parts.iter().map(Self::len).sum()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn as_ptr(&self) -> *const u8 {
+        self.start
+    }
+
+    /// Drops up to `count` bytes from the front, and returns how many that was.
+    #[inline]
+    pub fn skip(&mut self, count: usize) -> usize {
+        let count = count.min(self.len);
+        self.start = self.start.wrapping_add(count);
+        self.len -= count;
+        count
+    }
+
+    /// Takes a value off the front, if enough bytes remain.
+    #[inline]
+    pub fn take<T: FromBytes>(&mut self) -> Option<T> {
+        if self.len < size_of::<T>() {
+            return None;
+        }
+        // SAFETY: the bytes are readable, and any bytes are a valid `T`.
+        let value = unsafe { self.start.cast::<T>().read_unaligned() };
+        self.skip(size_of::<T>());
+        // The copy is about to be checked, so the compiler must not read the original again in its place.
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        Some(value)
+    }
+
+    /// # Safety
+    /// `target` must be writable for `self.len()` bytes.
+    #[inline]
+    pub unsafe fn copy_to(self, target: *mut u8) {
+        // SAFETY: the source is readable by this type's invariant, the target by the caller's promise.
+        unsafe { copy(self.start, target, self.len) }
+    }
+
+    #[inline]
+    pub fn append_to(self, buffer: &mut Vec<u8>) {
+        buffer.reserve(self.len);
+        // SAFETY: the room was just reserved, and the copy initialises it.
+        unsafe {
+            self.copy_to(buffer.as_mut_ptr().add(buffer.len()));
+            buffer.set_len(buffer.len() + self.len);
+        }
+    }
+
+    /// The parts, one after another.
+    pub fn concat(parts: &[Self]) -> Vec<u8> {
+        let mut joined = Vec::with_capacity(Self::total(parts));
+        parts.iter().for_each(|part| part.append_to(&mut joined));
+        joined
+    }
+}

@@ -1,0 +1,392 @@
+//! One link to a peer: what waits to be sent on it, and what waits for an answer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use zerocopy::little_endian::U64;
+
+use super::frame::{self, GRAIN, Head, MessageHead, Target};
+use super::ports::{Ports, Wire};
+use super::requests::{RequestId, Requests};
+use crate::error::Error;
+use crate::memory::{Access, Action, RawBytes, RegionId, RegionTable};
+use crate::transport::{Attributes, LinkId, Remote};
+
+/// The most answers that one side may be owed on a lane. This bounds the other side's queue of replies.
+pub const MAX_AWAITED: usize = 1024;
+
+/// What lanes send with.
+pub struct Io<'a> {
+    pub ports: &'a mut Ports,
+    pub requests: &'a mut Requests,
+    pub regions: &'a RegionTable,
+}
+
+/// What a flush waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Accesses,
+    AccessesAndMessages,
+}
+
+pub enum Outgoing {
+    Access(Access, RequestId),
+    /// With the transport's key.
+    Offloaded(Access, Arc<[u8]>, RequestId),
+    /// The head is gone once the first frame is, and `sent` counts bytes of `body`.
+    Message {
+        head: Option<MessageHead>,
+        body: Vec<u8>,
+        sent: usize,
+    },
+    /// Finishes a part of the request, if any, when everything before it is complete.
+    Confirm(Extent, Option<RequestId>),
+}
+
+pub enum Awaited {
+    /// What is still to come of a get, or a fetching atomic.
+    Result(Access, RequestId),
+    Ack,
+    /// An offloaded access.
+    Posted(RequestId),
+    /// Needs no answer of its own: it finishes with the entries before it.
+    Flush(RequestId),
+}
+
+impl Awaited {
+    fn request(&self) -> Option<RequestId> {
+        match *self {
+            Self::Result(_, request) | Self::Posted(request) | Self::Flush(request) => Some(request),
+            Self::Ack => None,
+        }
+    }
+}
+
+/// Operations that end in the order they started.
+#[derive(Default)]
+pub struct InFlight(pub VecDeque<Awaited>);
+
+impl InFlight {
+    pub fn end_oldest(&mut self, requests: &mut Requests, error: Option<&Error>) {
+        match (self.0.pop_front().and_then(|oldest| oldest.request()), error) {
+            (Some(request), None) => requests.finish_part(request),
+            (Some(request), Some(error)) => requests.fail_part(request, error),
+            (None, _) => {}
+        }
+        while let Some(&Awaited::Flush(request)) = self.0.front() {
+            self.0.pop_front();
+            requests.finish_part(request);
+        }
+    }
+
+    fn add_flush(&mut self, requests: &mut Requests, request: RequestId) {
+        if !self.0.is_empty() {
+            self.0.push_back(Awaited::Flush(requests.add_part(request)));
+        }
+    }
+}
+
+pub enum Reply {
+    /// Read as it is sent, so a queued reply holds no data.
+    Data {
+        region: RegionId,
+        offset: u64,
+        len: usize,
+    },
+    Value(u64),
+    /// A frame that is only its kind.
+    Bare(u8),
+}
+
+/// Guesses whether a put is about to be flushed: it is, if the last flush followed a single write.
+#[derive(Default)]
+struct FlushHabit {
+    writes_since_flush: u32,
+    flushes_each_write: bool,
+}
+
+pub struct Lane {
+    pub port: usize,
+    /// The index of the interface at the other end.
+    pub remote_interface: u8,
+    pub link: Option<LinkId>,
+    /// Whom to call at first use.
+    pub uncalled: Option<Box<Remote>>,
+    /// The longest payload of one frame.
+    max_payload: usize,
+    outgoing: VecDeque<Outgoing>,
+    pub replies: VecDeque<Reply>,
+    pub awaited: InFlight,
+    pub posted: InFlight,
+    /// Sent since the last frame that will be answered.
+    unconfirmed_writes: bool,
+    unconfirmed_messages: bool,
+    habit: FlushHabit,
+    /// Replies and own frames take turns at a link that is full.
+    replies_first: bool,
+    /// A message that is arriving in fragments.
+    pub assembling: Option<(MessageHead, Vec<u8>)>,
+}
+
+impl Lane {
+    pub fn new(port: usize, attributes: &Attributes, remote_interface: u8) -> Self {
+        Self {
+            port,
+            remote_interface,
+            link: None,
+            uncalled: None,
+            max_payload: (attributes.max_frame / GRAIN - 1) * GRAIN,
+            outgoing: VecDeque::new(),
+            replies: VecDeque::new(),
+            awaited: InFlight::default(),
+            posted: InFlight::default(),
+            unconfirmed_writes: false,
+            unconfirmed_messages: false,
+            habit: FlushHabit::default(),
+            replies_first: true,
+            assembling: None,
+        }
+    }
+
+    #[inline]
+    pub fn wire(&self) -> Option<Wire> {
+        self.link.map(|link| Wire { port: self.port, link })
+    }
+
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        !self.outgoing.is_empty() || !self.replies.is_empty()
+    }
+
+    /// Whether everything of that extent is known to be complete at the peer.
+    #[inline]
+    pub fn is_settled(&self, extent: Extent) -> bool {
+        self.outgoing.is_empty()
+            && self.awaited.0.is_empty()
+            && self.posted.0.is_empty()
+            && !self.must_ask(extent)
+    }
+
+    fn must_ask(&self, extent: Extent) -> bool {
+        self.unconfirmed_writes || (self.unconfirmed_messages && extent == Extent::AccessesAndMessages)
+    }
+
+    #[inline]
+    pub fn submit(&mut self, io: &mut Io<'_>, mut item: Outgoing) {
+        if !(self.outgoing.is_empty() && self.send(io, &mut item)) {
+            self.outgoing.push_back(item);
+        }
+    }
+
+    /// Sends the message or queues a copy, so the caller has its buffers back either way.
+    #[inline]
+    pub fn submit_message(
+        &mut self,
+        io: &mut Io<'_>,
+        head: MessageHead,
+        [header, payload]: [RawBytes<'_>; 2],
+    ) {
+        if let Some(wire) = self.wire()
+            && self.outgoing.is_empty()
+            && head.body_len() <= self.max_payload
+            && io.ports.send(wire, &[Head(frame::MESSAGE, head).raw(), header, payload])
+        {
+            self.unconfirmed_messages = true;
+            return;
+        }
+        self.submit(
+            io,
+            Outgoing::Message { head: Some(head), body: RawBytes::concat(&[header, payload]), sent: 0 },
+        );
+    }
+
+    pub fn confirm(&mut self, io: &mut Io<'_>, extent: Extent, request: Option<RequestId>) {
+        if self.habit.writes_since_flush > 0 {
+            self.habit =
+                FlushHabit { flushes_each_write: self.habit.writes_since_flush == 1, writes_since_flush: 0 };
+        }
+        if !self.is_settled(extent) {
+            let part = request.map(|request| io.requests.add_part(request));
+            self.submit(io, Outgoing::Confirm(extent, part));
+        }
+    }
+
+    /// Sends what the link has room for.
+    pub fn advance(&mut self, io: &mut Io<'_>) {
+        let replies_first = self.replies_first;
+        if replies_first {
+            self.send_replies(io);
+        }
+        while let Some(mut item) = self.outgoing.pop_front() {
+            if !self.send(io, &mut item) {
+                self.outgoing.push_front(item);
+                break;
+            }
+        }
+        if !replies_first {
+            self.send_replies(io);
+        }
+        self.replies_first = !replies_first || !self.has_backlog();
+    }
+
+    /// Sends as much of the item as there is room for, and returns whether that was all.
+    #[inline]
+    fn send(&mut self, io: &mut Io<'_>, item: &mut Outgoing) -> bool {
+        let Some(wire) = self.wire() else { return false };
+        match item {
+            Outgoing::Access(access, request) => self.send_access(io, wire, access, *request),
+            Outgoing::Offloaded(access, key, request) => {
+                let accepted = io.ports.post(wire, *access, key);
+                self.posted.0.extend(accepted.then_some(Awaited::Posted(*request)));
+                accepted
+            }
+            Outgoing::Message { head, body, sent } => self.send_fragments(io, wire, head, body, sent),
+            Outgoing::Confirm(extent, request) => {
+                if self.must_ask(*extent) && !self.ask(io, wire, &[Head(frame::ASK, ()).raw()], Awaited::Ack)
+                {
+                    return false;
+                }
+                if let Some(request) = *request {
+                    self.awaited.add_flush(io.requests, request);
+                    self.posted.add_flush(io.requests, request);
+                    io.requests.finish_part(request);
+                }
+                true
+            }
+        }
+    }
+
+    /// Sends a frame that will be answered.
+    #[inline]
+    fn ask(&mut self, io: &mut Io<'_>, wire: Wire, parts: &[RawBytes<'_>], answer: Awaited) -> bool {
+        let accepted = self.awaited.0.len() < MAX_AWAITED && io.ports.send(wire, parts);
+        if accepted {
+            self.awaited.0.push_back(answer);
+            (self.unconfirmed_writes, self.unconfirmed_messages) = (false, false);
+        }
+        accepted
+    }
+
+    /// Sends a put or an update that will not be answered.
+    #[inline]
+    fn write(&mut self, io: &mut Io<'_>, wire: Wire, parts: &[RawBytes<'_>]) -> bool {
+        let accepted = io.ports.send(wire, parts);
+        self.unconfirmed_writes |= accepted;
+        accepted
+    }
+
+    #[inline]
+    fn send_access(&mut self, io: &mut Io<'_>, wire: Wire, access: &mut Access, request: RequestId) -> bool {
+        let (target, result) = (target_of(access), Awaited::Result(*access, request));
+        let written = match access.action {
+            Action::Put => self.send_put(io, wire, access),
+            Action::Get => {
+                let get = frame::Get { target, len: (access.len as u64).into() };
+                return self.ask(io, wire, &[Head(frame::GET, get).raw()], result);
+            }
+            Action::Atomic(atomic) => {
+                let (operand, expected) = (atomic.operand.into(), atomic.expected.into());
+                let (operator, width) = (atomic.operator as u8, access.len as u8);
+                let update = frame::Update { target, operator, width, operand, expected };
+                if !access.local.is_null() {
+                    return self.ask(io, wire, &[Head(frame::FETCH, update).raw()], result);
+                }
+                self.write(io, wire, &[Head(frame::UPDATE, update).raw()])
+            }
+        };
+        if written {
+            self.habit.writes_since_flush = self.habit.writes_since_flush.saturating_add(1);
+            io.requests.finish_part(request);
+        }
+        written
+    }
+
+    #[inline]
+    fn send_put(&mut self, io: &mut Io<'_>, wire: Wire, access: &mut Access) -> bool {
+        let flush_likely = self.habit.flushes_each_write && self.habit.writes_since_flush == 0;
+        while access.len > 0 {
+            let (len, target) = (access.len.min(self.max_payload), target_of(access));
+            // SAFETY: the source is valid until the request finishes, which is after this.
+            let payload = unsafe { RawBytes::new(access.local, len) };
+            let accepted = match flush_likely && len == access.len {
+                true => self.ask(io, wire, &[Head(frame::PUT_AND_ASK, target).raw(), payload], Awaited::Ack),
+                false => self.write(io, wire, &[Head(frame::PUT, target).raw(), payload]),
+            };
+            if !accepted {
+                return false;
+            }
+            access.take_front(len);
+        }
+        true
+    }
+
+    fn send_fragments(
+        &mut self,
+        io: &mut Io<'_>,
+        wire: Wire,
+        head: &mut Option<MessageHead>,
+        body: &[u8],
+        sent: &mut usize,
+    ) -> bool {
+        while head.is_some() || *sent < body.len() {
+            let piece = &body[*sent..body.len().min(*sent + self.max_payload)];
+            let accepted = match *head {
+                Some(head) => io.ports.send(wire, &[Head(frame::MESSAGE, head).raw(), piece.into()]),
+                None => io.ports.send(wire, &[Head(frame::FRAGMENT, ()).raw(), piece.into()]),
+            };
+            if !accepted {
+                return false;
+            }
+            (*head, *sent, self.unconfirmed_messages) = (None, *sent + piece.len(), true);
+        }
+        true
+    }
+
+    fn send_replies(&mut self, io: &mut Io<'_>) {
+        let Some(wire) = self.wire() else { return };
+        while let Some(reply) = self.replies.front_mut() {
+            let accepted = match reply {
+                Reply::Bare(kind) => io.ports.send(wire, &[Head(*kind, ()).raw()]),
+                Reply::Value(value) => io.ports.send(wire, &[Head(frame::VALUE, U64::new(*value)).raw()]),
+                Reply::Data { region, offset, len } => {
+                    let regions = io.regions.read();
+                    let Some(start) = regions.resolve(*region, *offset, *len, 1) else {
+                        *reply = Reply::Bare(frame::REFUSED);
+                        continue;
+                    };
+                    // SAFETY: `resolve` checked the range, and `regions` keeps the region in place.
+                    let piece = unsafe { RawBytes::new(start, self.max_payload.min(*len)) };
+                    let accepted = io.ports.send(wire, &[Head(frame::DATA, ()).raw(), piece]);
+                    if accepted && piece.len() < *len {
+                        (*offset, *len) = (*offset + piece.len() as u64, *len - piece.len());
+                        continue;
+                    }
+                    accepted
+                }
+            };
+            if !accepted {
+                return;
+            }
+            self.replies.pop_front();
+        }
+    }
+
+    /// Closes the link, and fails everything that depended on it.
+    pub fn abandon(self, io: &mut Io<'_>, error: &Error) {
+        if let Some(wire) = self.wire() {
+            io.ports.close(wire);
+        }
+        let unsent = self.outgoing.iter().filter_map(|item| match *item {
+            Outgoing::Access(_, request) | Outgoing::Offloaded(_, _, request) => Some(request),
+            Outgoing::Confirm(_, request) => request,
+            Outgoing::Message { .. } => None,
+        });
+        let unanswered = self.awaited.0.iter().chain(&self.posted.0).filter_map(Awaited::request);
+        unsent.chain(unanswered).for_each(|request| io.requests.fail_part(request, error));
+    }
+}
+
+#[inline]
+fn target_of(access: &Access) -> Target {
+    Target { region: access.region, offset: access.offset.into() }
+}

@@ -1,0 +1,68 @@
+//! A worker's interfaces, and which lane each of their links belongs to.
+
+use super::PeerId;
+use crate::memory::{Access, RawBytes};
+use crate::transport::{Attributes, Interface, LinkId, Sent};
+
+/// A link, with the index of its interface.
+#[derive(Clone, Copy)]
+pub struct Wire {
+    pub port: usize,
+    pub link: LinkId,
+}
+
+pub struct Port {
+    pub interface: Box<dyn Interface>,
+    pub attributes: Attributes,
+    /// For each link, the peer and the index of the lane there.
+    pub lanes: Vec<Option<(PeerId, usize)>>,
+}
+
+pub fn assign(lanes: &mut Vec<Option<(PeerId, usize)>>, link: LinkId, peer: PeerId, lane: usize) {
+    if lanes.len() <= link {
+        lanes.resize(link + 1, None);
+    }
+    lanes[link] = Some((peer, lane));
+}
+
+pub struct Ports {
+    pub all: Vec<Port>,
+    /// How much has been sent since the last push, with a charge for each frame.
+    pub unpushed: usize,
+}
+
+/// Makes short frames count for something in `unpushed`.
+const FRAME_CHARGE: usize = 8;
+
+impl Ports {
+    /// Returns whether the frame was taken.
+    #[inline]
+    pub fn send(&mut self, wire: Wire, parts: &[RawBytes<'_>]) -> bool {
+        let accepted = self.all[wire.port].interface.send(wire.link, parts) == Sent::Accepted;
+        self.unpushed += if accepted { FRAME_CHARGE + RawBytes::total(parts) } else { 0 };
+        accepted
+    }
+
+    /// Returns whether the access was taken.
+    pub fn post(&mut self, wire: Wire, access: Access, key: &[u8]) -> bool {
+        let accepted = self.all[wire.port].interface.post(wire.link, access, key) == Sent::Accepted;
+        self.unpushed += if accepted { FRAME_CHARGE + access.len } else { 0 };
+        accepted
+    }
+
+    /// Returns whether there was anything to push.
+    #[inline]
+    pub fn push(&mut self) -> bool {
+        let any = std::mem::take(&mut self.unpushed) > 0;
+        if any {
+            self.all.iter_mut().for_each(|port| port.interface.push());
+        }
+        any
+    }
+
+    pub fn close(&mut self, wire: Wire) {
+        let port = &mut self.all[wire.port];
+        port.lanes[wire.link] = None;
+        port.interface.close(wire.link);
+    }
+}

@@ -1,0 +1,68 @@
+//! Facts about this host.
+
+use std::net::IpAddr;
+use std::os::unix::fs::MetadataExt;
+
+use if_addrs::IfAddr;
+use siphasher::sip::SipHasher;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::error::{Attempting, Result};
+
+/// Equal for processes that share a loopback device and a space of Unix socket names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct HostId([u8; 8]);
+
+impl HostId {
+    pub fn current() -> Self {
+        let mut facts = std::fs::read("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_else(|_| rustix::system::uname().nodename().to_bytes().to_vec());
+        if let Ok(namespace) = std::fs::metadata("/proc/thread-self/ns/net") {
+            facts.extend(namespace.ino().to_le_bytes());
+        }
+        Self(SipHasher::new().hash(&facts).to_le_bytes())
+    }
+}
+
+/// A network device that is up and has an address.
+#[derive(Clone, Debug)]
+pub struct NetDevice {
+    pub name: String,
+    pub address: IpAddr,
+    pub prefix_len: u8,
+}
+
+impl NetDevice {
+    /// One entry a device, with its IPv4 address if it has one.
+    pub fn list() -> Result<Vec<Self>> {
+        let mut found = if_addrs::get_if_addrs().attempting("list the network devices")?;
+        found.retain(|entry| entry.is_loopback() || (entry.is_oper_up() && !entry.is_link_local()));
+        found.sort_by_key(|entry| (entry.name.clone(), entry.ip().is_ipv6()));
+        found.dedup_by(|later, earlier| later.name == earlier.name);
+        let device = |entry: if_addrs::Interface| Self {
+            address: entry.ip(),
+            prefix_len: match &entry.addr {
+                IfAddr::V4(address) => address.prefixlen,
+                IfAddr::V6(address) => address.prefixlen,
+            },
+            name: entry.name,
+        };
+        Ok(found.into_iter().map(device).collect())
+    }
+
+    /// The speed that the driver reports. Virtual devices often report none.
+    pub fn megabits_per_second(&self) -> Option<u32> {
+        let text = std::fs::read_to_string(format!("/sys/class/net/{}/speed", self.name)).ok()?;
+        text.trim().parse().ok().filter(|&speed| speed > 0)
+    }
+
+    pub fn shares_subnet_with(&self, other: IpAddr) -> bool {
+        let common_bits = match (self.address, other) {
+            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+            (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+            _ => return false,
+        };
+        common_bits >= self.prefix_len.into()
+    }
+}

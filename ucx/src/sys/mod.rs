@@ -1,0 +1,17 @@
+//! What the crate needs from Linux.
+
+pub mod biased_lock;
+pub mod descriptors;
+pub mod host;
+pub mod poller;
+pub mod shared_file;
+pub mod thread;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+/// A value that nobody can guess.
+pub fn random<T: FromBytes + IntoBytes>() -> T {
+    let mut value = T::new_zeroed();
+    getrandom::fill(value.as_mut_bytes()).expect("the kernel supplies random bytes");
+    value
+}

@@ -1,0 +1,42 @@
+//! Memory that other processes can map: an anonymous file whose size is sealed.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use bytesize::ByteSize;
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::process::{Resource, getrlimit};
+
+use crate::error::{Attempting, Error, Result};
+
+/// A zero-filled file of `len` bytes. Its pages are committed when touched.
+pub fn create(name: &str, len: usize) -> Result<OwnedFd> {
+    let size = ByteSize(len as u64);
+    // Beyond this limit the kernel sends SIGXFSZ, which would end the process without a word.
+    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < len as u64) {
+        return Err(Error::System(format!(
+            "cannot create {size} of shared memory: the limit on file sizes is {}; raise it with ulimit -f",
+            ByteSize(limit)
+        )));
+    }
+    let create = || -> rustix::io::Result<OwnedFd> {
+        let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::ftruncate(&file, len as u64)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        Ok(file)
+    };
+    create().attempting(format_args!("create {size} of shared memory"))
+}
+
+/// Maps the first `len` bytes of `file`, which may come from a peer.
+pub fn map(file: impl AsFd, len: usize) -> Result<MmapRaw> {
+    // A file that is short, or could become so, would turn an access into SIGBUS.
+    let sealed = fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+    if !sealed || !fs::fstat(&file).is_ok_and(|stat| stat.st_size as u64 >= len as u64) {
+        return Err(Error::Invalid(format!("the shared file is not sealed at {len} bytes or more")));
+    }
+    MmapOptions::new()
+        .len(len)
+        .map_raw(file.as_fd().as_raw_fd())
+        .attempting(format_args!("map {} of shared memory", ByteSize(len as u64)))
+}

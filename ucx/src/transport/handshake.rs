@@ -1,0 +1,153 @@
+//! How two stations prove to each other that they know the secret of the one that is called. No I/O.
+//!
+//! ```text
+//! caller                                   answerer
+//!        <--- greeting: nonce ------------
+//!        ---- hello: station, nonce, proof -->
+//!        <--- welcome: proof -------------
+//! ```
+//!
+//! The secret itself never travels, and a proof is good for one pair of nonces only.
+
+use siphasher::sip128::SipHasher24;
+use zerocopy::IntoBytes;
+
+use super::{Secret, Station};
+use crate::error::{Error, Result};
+use crate::record::{Reader, Writer};
+use crate::sys::random;
+
+const MAGIC: [u8; 4] = *b"CULV";
+/// The magic, then the length of the record in one byte.
+const PREFIX_LEN: usize = 5;
+
+const NONCE: u8 = 1;
+const STATION: u8 = 2;
+const PROOF: u8 = 3;
+
+type Nonce = [u8; 16];
+
+/// How many more bytes complete the message that starts with `received`.
+pub fn missing(received: &[u8]) -> Result<usize> {
+    if !MAGIC.starts_with(&received[..received.len().min(MAGIC.len())]) {
+        return Err(Error::Invalid("the other end does not speak this protocol".into()));
+    }
+    Ok(PREFIX_LEN + received.get(MAGIC.len()).map_or(0, |&len| usize::from(len)) - received.len())
+}
+
+fn seal(record: Writer) -> Vec<u8> {
+    let record = record.finish();
+    [&MAGIC[..], &[record.len() as u8], &record].concat()
+}
+
+fn open(message: &[u8]) -> Result<Reader<'_>> {
+    Reader::new("handshake", &message[PREFIX_LEN..])
+}
+
+/// What both proofs cover.
+struct Terms {
+    secret: Secret,
+    caller: Station,
+    answerer: Station,
+    nonces: [Nonce; 2],
+}
+
+impl Terms {
+    fn proof(&self, role: &[u8]) -> u128 {
+        let text = [role, self.caller.as_bytes(), self.answerer.as_bytes(), self.nonces.as_bytes()].concat();
+        SipHasher24::new_with_key(&self.secret).hash(&text).as_u128()
+    }
+
+    fn verify(&self, role: &[u8], message: &Reader<'_>) -> Result<()> {
+        match u128::from_le_bytes(message.required(PROOF)?) == self.proof(role) {
+            true => Ok(()),
+            false => Err(Error::Invalid("the other end does not know the secret in the address".into())),
+        }
+    }
+}
+
+/// The side that connects.
+pub struct Caller {
+    terms: Terms,
+    greeted: bool,
+}
+
+impl Caller {
+    pub fn new(caller: Station, answerer: Station, secret: Secret) -> Self {
+        Self {
+            terms: Terms { secret, caller, answerer, nonces: [Nonce::default(), random()] },
+            greeted: false,
+        }
+    }
+
+    /// Takes a whole message. Returns the hello to send, or `None` once the answerer has proved itself.
+    pub fn receive(&mut self, message: &[u8]) -> Result<Option<Vec<u8>>> {
+        let message = open(message)?;
+        if std::mem::replace(&mut self.greeted, true) {
+            return self.terms.verify(b"answerer", &message).map(|()| None);
+        }
+        self.terms.nonces[0] = message.required(NONCE)?;
+        let hello = Writer::new()
+            .field(STATION, self.terms.caller.as_bytes())
+            .field(NONCE, &self.terms.nonces[1])
+            .field(PROOF, &self.terms.proof(b"caller").to_le_bytes());
+        Ok(Some(seal(hello)))
+    }
+}
+
+/// The side that listens.
+pub struct Answerer(Nonce);
+
+impl Answerer {
+    /// Also returns the greeting to send.
+    pub fn new() -> (Self, Vec<u8>) {
+        let nonce: Nonce = random();
+        (Self(nonce), seal(Writer::new().field(NONCE, &nonce)))
+    }
+
+    /// Checks a whole hello. Returns who called, and the welcome to send.
+    pub fn receive(&self, answerer: Station, secret: Secret, hello: &[u8]) -> Result<(Station, Vec<u8>)> {
+        let hello = open(hello)?;
+        let caller = hello.required(STATION)?;
+        let terms = Terms { secret, caller, answerer, nonces: [self.0, hello.required(NONCE)?] };
+        terms.verify(b"caller", &hello)?;
+        Ok((caller, seal(Writer::new().field(PROOF, &terms.proof(b"answerer").to_le_bytes()))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hello(caller: &mut Caller) -> (Answerer, Vec<u8>) {
+        let (answerer, greeting) = Answerer::new();
+        assert_eq!(missing(&greeting), Ok(0));
+        (answerer, caller.receive(&greeting).unwrap().unwrap())
+    }
+
+    #[test]
+    fn both_sides_accept_the_right_secret_and_it_never_travels() {
+        let (a, b, secret) = (random(), random(), random());
+        let mut caller = Caller::new(a, b, secret);
+        let (answerer, hello) = hello(&mut caller);
+        let (who, welcome) = answerer.receive(b, secret, &hello).unwrap();
+        assert_eq!((who, caller.receive(&welcome)), (a, Ok(None)));
+        assert!(![hello, welcome].concat().windows(16).any(|window| window == secret));
+    }
+
+    #[test]
+    fn a_wrong_secret_another_station_and_a_replay_are_refused() {
+        let (a, b, secret) = (random(), random(), random());
+        let (answerer, hello) = hello(&mut Caller::new(a, b, secret));
+        assert!(answerer.receive(b, random(), &hello).is_err());
+        assert!(answerer.receive(random(), secret, &hello).is_err());
+        assert!(Answerer::new().0.receive(b, secret, &hello).is_err());
+    }
+
+    #[test]
+    fn an_echo_of_the_hello_is_no_welcome() {
+        let mut caller = Caller::new(random(), random(), random());
+        let (_, hello) = hello(&mut caller);
+        assert!(caller.receive(&hello).is_err());
+    }
+}

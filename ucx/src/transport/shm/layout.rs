@@ -1,0 +1,109 @@
+//! The two kinds of shared file: a ring for each direction of a link, and a pool for each sender.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+
+use memmap2::MmapRaw;
+
+use super::ring::{CELL, MARK, Word, Words};
+use crate::error::Result;
+use crate::sys::shared_file;
+
+const RING_LEN: usize = 16 << 10;
+/// Processors fetch cache lines in pairs, so words with different writers stand two lines apart.
+const APART: usize = 128;
+const RING_FILE_LEN: usize = RING_LEN + 3 * APART;
+
+/// Longer frames go through the pool.
+pub const MAX_INLINE: usize = RING_LEN / 8;
+/// Holds the longest active message in one piece.
+pub const CHUNK_LEN: usize = 68 << 10;
+const CHUNKS: usize = 128;
+
+pub struct Ring(MmapRaw);
+
+impl Ring {
+    pub fn create() -> Result<(Self, OwnedFd)> {
+        let file = shared_file::create("ucx-ring", RING_FILE_LEN)?;
+        Ok((Self::map(&file)?, file))
+    }
+
+    pub fn map(file: &OwnedFd) -> Result<Self> {
+        shared_file::map(file, RING_FILE_LEN).map(Self)
+    }
+
+    /// Where the body of the record that starts in `cell` is.
+    #[inline]
+    pub fn body(&self, cell: usize) -> *mut u8 {
+        self.0.as_mut_ptr().wrapping_add(cell * CELL + MARK)
+    }
+
+    #[inline]
+    fn word(&self, word: Word) -> &AtomicU64 {
+        let offset = match word {
+            Word::Mark(cell) => cell % Self::CELLS * CELL,
+            Word::Consumed => RING_LEN,
+            Word::Dozing => RING_LEN + APART,
+            Word::Starved => RING_LEN + 2 * APART,
+        };
+        // SAFETY: the offset is aligned and inside the mapping, which lives as long as `self`.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(offset).cast()) }
+    }
+}
+
+impl Words for Ring {
+    const CELLS: usize = RING_LEN / CELL;
+
+    #[inline]
+    fn load(&self, word: Word, order: Ordering) -> u64 {
+        self.word(word).load(order)
+    }
+
+    #[inline]
+    fn store(&self, word: Word, value: u64, order: Ordering) {
+        self.word(word).store(value, order);
+    }
+
+    fn clear(&self, word: Word) -> bool {
+        self.word(word).swap(0, Ordering::Relaxed) != 0
+    }
+
+    #[inline]
+    fn full_fence(&self) {
+        fence(Ordering::SeqCst);
+    }
+}
+
+/// A sender's chunks, as either side maps them.
+pub struct Chunks(MmapRaw);
+
+impl Chunks {
+    pub fn map(file: &OwnedFd) -> Result<Self> {
+        shared_file::map(file, CHUNKS * CHUNK_LEN).map(Self)
+    }
+
+    /// The start of a chunk, if there is such a chunk and it holds `len` bytes.
+    pub fn locate(&self, chunk: u32, len: usize) -> Option<*mut u8> {
+        let chunk = chunk as usize;
+        (chunk < CHUNKS && len <= CHUNK_LEN).then(|| self.0.as_mut_ptr().wrapping_add(chunk * CHUNK_LEN))
+    }
+}
+
+/// A sender's chunks, as the sender hands them out.
+pub struct Pool {
+    pub chunks: Chunks,
+    /// A stack, so that few pages are ever touched.
+    pub free: Vec<u32>,
+    file: OwnedFd,
+}
+
+impl Pool {
+    pub fn create() -> Result<Self> {
+        let file = shared_file::create("ucx-pool", CHUNKS * CHUNK_LEN)?;
+        Ok(Self { chunks: Chunks::map(&file)?, free: (0..CHUNKS as u32).rev().collect(), file })
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}

@@ -1,0 +1,191 @@
+//! One shared-memory link: a ring each way, and a socket that is the doorbell and shows the peer's death.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::net::{self, SendFlags};
+
+use super::layout::{Chunks, MAX_INLINE, Pool, Ring};
+use super::ring::{Consumer, Corrupt, Producer};
+use crate::error::{Attempting, Error, Result, describe};
+use crate::memory::RawBytes;
+use crate::sys::descriptors;
+use crate::transport::switchboard::Channel;
+use crate::transport::{Inbox, LinkId};
+
+/// The record's body is the frame.
+const INLINE: u16 = 0;
+/// The record's body is a [`Reference`].
+const POOLED: u16 = 1;
+
+/// A chunk of the sender's pool, and the length of the frame in it.
+type Reference = [u32; 2];
+
+/// A peer that has stopped must not hold the whole pool.
+const MAX_BORROWED: usize = 8;
+/// One busy link must not keep the others waiting.
+const FRAMES_PER_POLL: usize = 256;
+
+pub struct Link {
+    socket: OwnedFd,
+    outgoing: Ring,
+    producer: Producer,
+    /// The chunks in flight, each with the position at which it is free again.
+    borrowed: VecDeque<(u64, u32)>,
+    /// The peer's ring and pool, once their files have arrived.
+    incoming: Option<(Ring, Chunks)>,
+    consumer: Consumer,
+    /// Polls since the last frame, while the link is among those that are polled.
+    pub idle_polls: Option<u32>,
+    /// Sent on since the last push.
+    pub unpushed: bool,
+}
+
+impl AsFd for Link {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl Channel for Link {}
+
+/// # Safety
+/// `target` must be writable for the parts' total length.
+#[inline]
+unsafe fn gather(parts: &[RawBytes<'_>], mut target: *mut u8) {
+    for part in parts {
+        // SAFETY: the caller's promise.
+        unsafe { part.copy_to(target) };
+        target = target.wrapping_add(part.len());
+    }
+}
+
+impl Link {
+    pub fn establish(socket: OwnedFd, pool: &Pool) -> Result<Self> {
+        let (outgoing, file) = Ring::create()?;
+        descriptors::send(&socket, &[0], &[file.as_fd(), pool.file()])
+            .attempting("pass a ring to the peer")?;
+        let (producer, borrowed, consumer) = Default::default();
+        Ok(Self {
+            socket,
+            outgoing,
+            producer,
+            borrowed,
+            incoming: None,
+            consumer,
+            idle_polls: None,
+            unpushed: false,
+        })
+    }
+
+    /// False if there is no room.
+    #[inline]
+    pub fn send(&mut self, parts: &[RawBytes<'_>], pool: &mut Pool) -> bool {
+        let (len, ring) = (RawBytes::total(parts), &self.outgoing);
+        let sent = match len {
+            ..=MAX_INLINE => {
+                // SAFETY: the producer hands out room for `len` bytes.
+                self.producer.send(ring, INLINE, len, |cell| unsafe { gather(parts, ring.body(cell)) })
+            }
+            _ => self.send_pooled(parts, len, pool),
+        };
+        if sent && self.producer.glance_at_consumer(&self.outgoing) {
+            self.ring_doorbell();
+        }
+        sent
+    }
+
+    fn send_pooled(&mut self, parts: &[RawBytes<'_>], len: usize, pool: &mut Pool) -> bool {
+        self.reclaim(pool);
+        let Some(&chunk) = pool.free.last().filter(|_| self.borrowed.len() < MAX_BORROWED) else {
+            return false;
+        };
+        let place = pool.chunks.locate(chunk, len).expect("no frame is longer than a chunk");
+        let ring = &self.outgoing;
+        // SAFETY: the chunk is free and long enough, and the producer hands out room for the reference.
+        let sent = self.producer.send(ring, POOLED, size_of::<Reference>(), |cell| unsafe {
+            gather(parts, place);
+            ring.body(cell).cast::<Reference>().write([chunk, len as u32]);
+        });
+        if sent {
+            pool.free.pop();
+            self.borrowed.push_back((self.producer.position(), chunk));
+        }
+        sent
+    }
+
+    /// Returns to the pool the chunks that the peer has read.
+    pub fn reclaim(&mut self, pool: &mut Pool) {
+        if !self.borrowed.is_empty() {
+            let consumed = self.producer.consumed(&self.outgoing);
+            let read = self.borrowed.partition_point(|&(free_at, _)| free_at <= consumed);
+            pool.free.extend(self.borrowed.drain(..read).map(|(_, chunk)| chunk));
+        }
+    }
+
+    /// Returns every chunk, for a link that is ending.
+    pub fn forfeit(&mut self, pool: &mut Pool) {
+        pool.free.extend(self.borrowed.drain(..).map(|(_, chunk)| chunk));
+    }
+
+    pub fn push(&mut self) {
+        self.unpushed = false;
+        if self.producer.check_on_consumer(&self.outgoing) {
+            self.ring_doorbell();
+        }
+    }
+
+    /// Asks for the doorbell when the peer has read more.
+    pub fn starve(&self) {
+        self.producer.starve(&self.outgoing);
+    }
+
+    /// Asks for the doorbell at the next frame. False if there is one already.
+    pub fn doze(&self) -> bool {
+        self.incoming.as_ref().is_none_or(|(ring, _)| self.consumer.doze(ring))
+    }
+
+    fn ring_doorbell(&self) {
+        // A full socket is ringing already, and a dead peer shows when the socket is read.
+        let _ = net::send(&self.socket, &[0], SendFlags::NOSIGNAL);
+    }
+
+    /// Reads the socket: at first the peer's files, then only the doorbell.
+    pub fn answer_doorbell(&mut self) -> Result<()> {
+        match descriptors::receive(&self.socket, &mut [0; 64]) {
+            Ok((0, _)) | Err(Errno::CONNRESET) => Err(Error::PeerFailed("it closed the connection".into())),
+            Ok((_, files)) => {
+                if let (None, [ring, pool]) = (&self.incoming, &files[..]) {
+                    self.incoming = Some((Ring::map(ring)?, Chunks::map(pool)?));
+                }
+                Ok(())
+            }
+            Err(Errno::AGAIN) => Ok(()),
+            Err(cause) => Err(Error::System(describe(cause))),
+        }
+    }
+
+    /// Delivers up to a ring's worth of frames, and returns whether there were any.
+    #[inline]
+    pub fn receive(&mut self, link: LinkId, inbox: &mut dyn Inbox) -> Result<bool, Corrupt> {
+        let Some((ring, chunks)) = &self.incoming else { return Ok(false) };
+        for count in 0..FRAMES_PER_POLL {
+            let Some(record) = self.consumer.peek(ring)? else { return Ok(count > 0) };
+            // SAFETY: `peek` checked that the body lies inside the ring.
+            let mut frame = unsafe { RawBytes::new(ring.body(record.cell), record.len) };
+            if record.tag == POOLED {
+                let [chunk, len]: Reference = frame.take().ok_or(Corrupt)?;
+                let start = chunks.locate(chunk, len as usize).ok_or(Corrupt)?;
+                // SAFETY: `locate` checked that the frame lies inside the pool.
+                frame = unsafe { RawBytes::new(start, len as usize) };
+            }
+            inbox.frame(link, frame);
+            self.consumer.advance(record);
+            if self.consumer.report(ring, record.tag == POOLED) {
+                self.ring_doorbell();
+            }
+        }
+        Ok(true)
+    }
+}

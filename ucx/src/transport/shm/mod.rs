@@ -1,0 +1,181 @@
+//! The `shm` transport: rings in shared memory between processes on one host.
+//!
+//! Only links that were busy lately are polled. The others doze until their doorbell rings, so idle peers
+//! cost nothing.
+
+mod layout;
+mod link;
+mod ring;
+
+use std::os::fd::BorrowedFd;
+
+use rustix::net::{SocketAddrAny, SocketAddrUnix};
+
+use super::switchboard::Switchboard;
+use super::{
+    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
+};
+use crate::error::Result;
+use crate::memory::RawBytes;
+use layout::{CHUNK_LEN, Pool};
+use link::Link;
+
+/// About as long as the doorbell would take, many times over.
+const POLLS_BEFORE_DOZING: u32 = 1 << 14;
+
+pub struct SharedMemory;
+
+impl Transport for SharedMemory {
+    fn attributes(&self) -> Attributes {
+        Attributes {
+            transport: "shm",
+            device: "memory".into(),
+            max_frame: CHUNK_LEN,
+            cost: Cost { overhead: 15.0, latency: 140.0, per_byte: 0.12 },
+            offloads: Offloads::default(),
+        }
+    }
+
+    fn open(&self, station: Station, secret: Secret) -> Result<Box<dyn Interface>> {
+        Ok(Box::new(ShmInterface {
+            links: Switchboard::listen(station, secret, &socket_name(station))?,
+            pool: Pool::create()?,
+            polled: Vec::new(),
+            unpushed: Vec::new(),
+            full: Vec::new(),
+            ready: Vec::new(),
+        }))
+    }
+}
+
+/// An abstract name, which leaves nothing in the file system.
+fn socket_name(station: Station) -> SocketAddrAny {
+    let name = format!("culvert-worker-{}", station.worker);
+    SocketAddrUnix::new_abstract_name(name.as_bytes()).expect("the name is short").into()
+}
+
+struct ShmInterface {
+    links: Switchboard<Link>,
+    pool: Pool,
+    polled: Vec<LinkId>,
+    unpushed: Vec<LinkId>,
+    /// The links that refused a frame since the interface was last armed.
+    full: Vec<LinkId>,
+    ready: Vec<LinkId>,
+}
+
+impl ShmInterface {
+    fn fail(&mut self, link: LinkId, reason: &str, inbox: &mut dyn Inbox) {
+        self.forget(link);
+        self.links.fail(link, reason, inbox);
+    }
+
+    fn forget(&mut self, link: LinkId) {
+        if let Some(channel) = self.links.channel(link) {
+            channel.forfeit(&mut self.pool);
+        }
+        for list in [&mut self.polled, &mut self.unpushed, &mut self.full] {
+            list.retain(|&other| other != link);
+        }
+    }
+
+    fn answer_doorbells(&mut self, inbox: &mut dyn Inbox) -> bool {
+        let mut establish = |socket| Link::establish(socket, &self.pool);
+        let happened = self.links.poll(inbox, &mut establish, &mut self.ready) || !self.ready.is_empty();
+        while let Some(link) = self.ready.pop() {
+            let Some(channel) = self.links.channel(link) else { continue };
+            if let Err(error) = channel.answer_doorbell() {
+                // What the peer sent before it left still counts.
+                let _ = channel.receive(link, inbox);
+                self.fail(link, &error.to_string(), inbox);
+            } else if channel.idle_polls.replace(0).is_none() {
+                self.polled.push(link);
+            }
+        }
+        happened
+    }
+}
+
+impl Interface for ShmInterface {
+    fn address(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn reach(&self, remote: &Remote) -> Option<Reach> {
+        remote.same_host.then_some(Reach::Direct)
+    }
+
+    fn connect(&mut self, remote: &Remote) -> Result<LinkId> {
+        self.links.connect(remote, socket_name(remote.station))
+    }
+
+    fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        if self.pool.free.is_empty() {
+            self.links.channels().for_each(|channel| channel.reclaim(&mut self.pool));
+        }
+        let Some(channel) = self.links.channel(link) else { return Sent::Full };
+        if !channel.send(parts, &mut self.pool) {
+            if !self.full.contains(&link) {
+                self.full.push(link);
+            }
+            return Sent::Full;
+        }
+        if !std::mem::replace(&mut channel.unpushed, true) {
+            self.unpushed.push(link);
+        }
+        Sent::Accepted
+    }
+
+    fn push(&mut self) {
+        for link in self.unpushed.drain(..) {
+            self.links.channel(link).map(Link::push);
+        }
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox, thorough: bool) -> bool {
+        let mut happened = thorough && self.answer_doorbells(inbox);
+        // Backwards, so that a link can leave the list on the way.
+        for index in (0..self.polled.len()).rev() {
+            let link = self.polled[index];
+            let channel = self.links.channel(link).expect("links are forgotten when they end");
+            match (channel.receive(link, inbox), channel.idle_polls) {
+                (Ok(false), Some(idle @ ..POLLS_BEFORE_DOZING)) => channel.idle_polls = Some(idle + 1),
+                (Ok(false), _) if channel.doze() => {
+                    channel.idle_polls = None;
+                    self.polled.swap_remove(index);
+                }
+                (Ok(received), _) => {
+                    channel.idle_polls = Some(0);
+                    happened |= received;
+                }
+                (Err(_), _) => {
+                    self.fail(link, "its ring is corrupt", inbox);
+                    happened = true;
+                }
+            }
+        }
+        happened
+    }
+
+    fn arm(&mut self) -> bool {
+        if !self.full.is_empty() && self.pool.free.is_empty() {
+            self.links.channels().for_each(|channel| channel.starve());
+        }
+        for link in self.full.drain(..) {
+            self.links.channel(link).inspect(|channel| channel.starve());
+        }
+        // The links stay in the list, so that a program that polls sees a frame without the doorbell.
+        let all_quiet =
+            self.polled.iter().all(|&link| self.links.channel(link).is_none_or(|open| open.doze()));
+        all_quiet && !self.links.has_hidden_work()
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.links.descriptor()
+    }
+
+    fn close(&mut self, link: LinkId) {
+        self.forget(link);
+        self.links.close(link);
+    }
+}

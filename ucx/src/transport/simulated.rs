@@ -1,0 +1,304 @@
+//! A network that misbehaves as far as the transport contract allows, driven by a seed.
+//!
+//! It delays frames, refuses them, holds them until a push, lets lanes overtake each other and lets posted
+//! accesses overtake frames. It can cut every link. Time passes by one tick at each poll.
+
+use std::collections::{HashMap, VecDeque};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex};
+
+use super::{
+    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
+};
+use crate::error::{Error, Result};
+use crate::memory::{Access, MemoryKind, RawBytes, Registration, Span};
+use crate::sys::poller::Bell;
+
+const LINK_CAPACITY: usize = 24;
+
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    pub lanes: u8,
+    pub max_frame: usize,
+    pub max_delay: u64,
+    pub refusal_chance: f64,
+    pub offloads: Offloads,
+}
+
+#[derive(Clone)]
+pub struct Network {
+    conditions: Conditions,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    random: fastrand::Rng,
+    now: u64,
+    bells: HashMap<Station, Arc<Bell>>,
+    /// A link's id is the index of its end here.
+    ends: Vec<End>,
+    /// A key is an index here.
+    registered: Vec<Option<Span>>,
+    /// For an address of device memory, where the network finds the same pages.
+    device_windows: HashMap<usize, Span>,
+    bytes_by_lane: HashMap<u8, usize>,
+}
+
+struct End {
+    station: Station,
+    other: LinkId,
+    known_to_owner: bool,
+    cut: bool,
+    finished: bool,
+    /// Sent from this end, and waiting for a push.
+    held: Vec<Vec<u8>>,
+    arriving: VecDeque<(u64, Vec<u8>)>,
+    posted: VecDeque<(u64, Access, usize)>,
+}
+
+impl Network {
+    pub fn new(seed: u64, conditions: Conditions) -> Self {
+        let (bells, ends, registered, device_windows, bytes_by_lane) = Default::default();
+        let random = fastrand::Rng::with_seed(seed);
+        let state = State { random, now: 0, bells, ends, registered, device_windows, bytes_by_lane };
+        Self { conditions, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// The transports of one context.
+    pub fn transports(&self) -> Vec<Box<dyn Transport>> {
+        (0..self.conditions.lanes).map(|lane| Box::new(Lane { network: self.clone(), lane }) as _).collect()
+    }
+
+    /// Cuts the links of one lane, and loses what they carry.
+    pub fn disconnect(&self, lane: u8) {
+        let mut state = self.state.lock().unwrap();
+        for end in state.ends.iter_mut().filter(|end| end.station.interface == lane) {
+            end.cut = true;
+            end.arriving.clear();
+        }
+        state.bells.values().for_each(|bell| bell.ring());
+    }
+
+    /// Makes a frame arrive at both ends of every link, as if the other end had sent it.
+    pub fn inject(&self, frame: &[u8]) {
+        self.state
+            .lock()
+            .unwrap()
+            .ends
+            .iter_mut()
+            .for_each(|end| end.arriving.push_back((0, frame.to_vec())));
+    }
+
+    pub fn add_device_window(&self, device_address: *mut u8, window: Span) {
+        self.state.lock().unwrap().device_windows.insert(device_address.addr(), window);
+    }
+
+    pub fn bytes_carried(&self, lane: u8) -> usize {
+        self.state.lock().unwrap().bytes_by_lane.get(&lane).copied().unwrap_or(0)
+    }
+}
+
+struct Lane {
+    network: Network,
+    lane: u8,
+}
+
+impl Transport for Lane {
+    fn attributes(&self) -> Attributes {
+        let Conditions { max_frame, offloads, .. } = self.network.conditions;
+        // Each lane is slower than the one before.
+        let cost = Cost { overhead: 50.0, latency: 1000.0, per_byte: f64::from(self.lane + 1) };
+        Attributes { transport: "simulated", device: format!("lane{}", self.lane), max_frame, cost, offloads }
+    }
+
+    fn open(&self, station: Station, _: Secret) -> Result<Box<dyn Interface>> {
+        let bell = Arc::new(Bell::new().unwrap());
+        self.network.state.lock().unwrap().bells.insert(station, bell.clone());
+        Ok(Box::new(Port { network: self.network.clone(), station, bell, refused: false }))
+    }
+
+    fn register(&self, span: Span) -> Result<Option<Box<dyn Registration>>> {
+        if !self.network.conditions.offloads.transfers.contains(&span.kind) {
+            return Ok(None);
+        }
+        let mut state = self.network.state.lock().unwrap();
+        let span =
+            if span.kind == MemoryKind::Host { span } else { state.device_windows[&span.start.addr()] };
+        let key = state.registered.len().to_ne_bytes();
+        state.registered.push(Some(span));
+        Ok(Some(Box::new(Registered(self.network.clone(), key))))
+    }
+}
+
+struct Registered(Network, [u8; size_of::<usize>()]);
+
+impl Registration for Registered {
+    fn key(&self) -> &[u8] {
+        &self.1
+    }
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.0.state.lock().unwrap().registered[usize::from_ne_bytes(self.1)] = None;
+    }
+}
+
+struct Port {
+    network: Network,
+    station: Station,
+    bell: Arc<Bell>,
+    /// Something was refused since the last poll, and room may have come since without a sign.
+    refused: bool,
+}
+
+impl State {
+    fn links_of(&self, station: Station) -> Vec<LinkId> {
+        (0..self.ends.len()).filter(|&i| self.ends[i].station == station && !self.ends[i].finished).collect()
+    }
+
+    fn due(&mut self, conditions: Conditions) -> u64 {
+        self.now + self.random.u64(..=conditions.max_delay)
+    }
+
+    fn wake(&self, link: LinkId) {
+        self.bells.get(&self.ends[link].station).inspect(|bell| bell.ring());
+    }
+
+    fn admit(&mut self, link: LinkId, len: usize, conditions: Conditions) -> bool {
+        let (end, other) = (&self.ends[link], &self.ends[self.ends[link].other]);
+        let load = end.held.len() + end.posted.len() + other.arriving.len();
+        let admitted = !end.cut && load < LINK_CAPACITY && self.random.f64() >= conditions.refusal_chance;
+        *self.bytes_by_lane.entry(end.station.interface).or_default() += if admitted { len } else { 0 };
+        admitted
+    }
+
+    fn close(&mut self, link: LinkId) {
+        let other = self.ends[link].other;
+        (self.ends[link].finished, self.ends[other].cut) = (true, true);
+        self.wake(other);
+    }
+}
+
+impl Interface for Port {
+    fn address(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn reach(&self, remote: &Remote) -> Option<Reach> {
+        (remote.station.interface == self.station.interface).then_some(Reach::Direct)
+    }
+
+    fn connect(&mut self, remote: &Remote) -> Result<LinkId> {
+        let mut state = self.network.state.lock().unwrap();
+        let from_remote = |&link: &LinkId| state.ends[state.ends[link].other].station == remote.station;
+        if let Some(link) = state.links_of(self.station).into_iter().find(from_remote) {
+            state.ends[link].known_to_owner = true;
+            return Ok(link);
+        }
+        if !state.bells.contains_key(&remote.station) {
+            return Err(Error::System("nobody is at that address".into()));
+        }
+        let link = state.ends.len();
+        for (station, other, known_to_owner) in
+            [(self.station, link + 1, true), (remote.station, link, false)]
+        {
+            let (held, arriving, posted) = Default::default();
+            let end =
+                End { station, other, known_to_owner, cut: false, finished: false, held, arriving, posted };
+            state.ends.push(end);
+        }
+        Ok(link)
+    }
+
+    fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        let (mut state, len) = (self.network.state.lock().unwrap(), RawBytes::total(parts));
+        assert!(len <= self.network.conditions.max_frame);
+        if !state.admit(link, len, self.network.conditions) {
+            self.refused = true;
+            return Sent::Full;
+        }
+        state.ends[link].held.push(RawBytes::concat(parts));
+        Sent::Accepted
+    }
+
+    fn post(&mut self, link: LinkId, access: Access, key: &[u8]) -> Sent {
+        let mut state = self.network.state.lock().unwrap();
+        if !state.admit(link, access.len, self.network.conditions) {
+            self.refused = true;
+            return Sent::Full;
+        }
+        let due = state.due(self.network.conditions);
+        state.ends[link].posted.push_back((due, access, usize::from_ne_bytes(key.try_into().unwrap())));
+        Sent::Accepted
+    }
+
+    fn push(&mut self) {
+        let mut state = self.network.state.lock().unwrap();
+        for link in state.links_of(self.station) {
+            for frame in std::mem::take(&mut state.ends[link].held) {
+                let (other, due) = (state.ends[link].other, state.due(self.network.conditions));
+                if !state.ends[link].cut {
+                    state.ends[other].arriving.push_back((due, frame));
+                    state.wake(other);
+                }
+            }
+        }
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox, _: bool) -> bool {
+        let state = &mut *self.network.state.lock().unwrap();
+        let mut happened = false;
+        self.bell.silence();
+        state.now += 1;
+        for link in state.links_of(self.station) {
+            let from = state.ends[state.ends[link].other].station;
+            let end = &mut state.ends[link];
+            if !std::mem::replace(&mut end.known_to_owner, true) {
+                inbox.accepted(link, from);
+                happened = true;
+            }
+            while end.arriving.front().is_some_and(|(due, _)| *due <= state.now) {
+                inbox.frame(link, end.arriving.pop_front().unwrap().1[..].into());
+                happened = true;
+            }
+            while !end.cut && end.posted.front().is_some_and(|(due, ..)| *due <= state.now) {
+                let (_, access, key) = end.posted.pop_front().unwrap();
+                let span = state.registered[key].ok_or(Error::Refused);
+                let target = span.and_then(|span| span.locate(access.offset, access.len, access.alignment()));
+                // SAFETY: the target was checked, and stays registered while the state is locked.
+                inbox.completed(link, target.map(|target| unsafe { access.perform(target) }));
+                happened = true;
+            }
+            if end.cut && end.arriving.is_empty() {
+                end.finished = true;
+                inbox.failed(link, "the link was cut");
+                happened = true;
+            }
+        }
+        happened
+    }
+
+    fn arm(&mut self) -> bool {
+        let state = self.network.state.lock().unwrap();
+        let quiet = |end: &End| end.arriving.is_empty() && end.posted.is_empty() && !end.cut;
+        !std::mem::take(&mut self.refused)
+            && state.links_of(self.station).iter().all(|&i| quiet(&state.ends[i]))
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    fn close(&mut self, link: LinkId) {
+        self.network.state.lock().unwrap().close(link);
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        let mut state = self.network.state.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        state.bells.remove(&self.station);
+        state.links_of(self.station).into_iter().for_each(|link| state.close(link));
+    }
+}

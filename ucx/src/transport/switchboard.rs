@@ -1,0 +1,418 @@
+//! Links over stream sockets: listening, calling, the handshake, and one link for each pair of stations.
+//!
+//! Both directions share one connection, so that TCP's acknowledgements ride on the data. When two stations
+//! call each other at once, the lesser one's call wins. It leaves the other call unanswered rather than
+//! refusing it, so nobody needs a timer.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, SocketAddrAny, SocketFlags, SocketType};
+use slab::Slab;
+
+use super::handshake::{self, Answerer, Caller};
+use super::{Inbox, LinkId, Remote, Secret, Station};
+use crate::error::{Attempting, Error, Result, describe};
+use crate::logging::emit;
+use crate::sys::poller::Poller;
+
+const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+/// Beyond this many unproven callers, the oldest is dropped.
+const MAX_UNPROVEN: usize = 256;
+/// A caller that was dropped as a stranger tries again, this often in all.
+const MAX_CALLS: u32 = 8;
+const ACCEPTS_PER_POLL: usize = 32;
+
+/// Tokens in the poller. An established link's token is its id.
+const LISTENER: u64 = u64::MAX;
+const HANDSHAKE: u64 = 1 << 62;
+
+/// The state of an established link.
+pub trait Channel: AsFd {
+    /// Sets options on a socket before it listens or connects.
+    fn prepare(_socket: &OwnedFd) -> rustix::io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Line<C> {
+    remote: Station,
+    state: LineState<C>,
+}
+
+enum LineState<C> {
+    Calling { handshake: usize, secret: Secret, address: Box<SocketAddrAny>, calls: u32 },
+    Open(C),
+    Failed,
+}
+
+struct Handshake {
+    socket: OwnedFd,
+    received: Vec<u8>,
+    stage: Stage,
+}
+
+enum Stage {
+    Calling(LinkId, Caller),
+    /// With the number of callers before it.
+    Answering(Answerer, u64),
+    /// Proven, while this side has another link to the caller.
+    Held {
+        caller: Station,
+        welcome: Vec<u8>,
+    },
+}
+
+/// Who gets told of new links, and how their sockets become channels.
+struct Client<'a, C> {
+    inbox: &'a mut dyn Inbox,
+    establish: &'a mut dyn FnMut(OwnedFd) -> Result<C>,
+}
+
+pub struct Switchboard<C> {
+    station: Station,
+    secret: Secret,
+    listener: OwnedFd,
+    /// Given up to turn a caller away when the process is out of descriptors.
+    spare: Option<OwnedFd>,
+    poller: Poller,
+    lines: Slab<Line<C>>,
+    by_station: HashMap<Station, LinkId>,
+    handshakes: Slab<Handshake>,
+    callers: u64,
+    /// A link has ended, so a held call may be due its answer.
+    vacancy: bool,
+    tokens: Vec<u64>,
+}
+
+impl<C: Channel> Switchboard<C> {
+    pub fn listen(station: Station, secret: Secret, address: &SocketAddrAny) -> Result<Self> {
+        let open = || -> std::io::Result<(OwnedFd, OwnedFd, Poller)> {
+            let (listener, poller) = (Self::socket(address)?, Poller::new()?);
+            net::bind(&listener, address)?;
+            net::listen(&listener, i32::MAX)?;
+            poller.add(&listener, LISTENER)?;
+            Ok((listener, poller.as_fd().try_clone_to_owned()?, poller))
+        };
+        let (listener, spare, poller) = open().attempting(format_args!("listen on {address:?}"))?;
+        Ok(Self {
+            station,
+            secret,
+            listener,
+            spare: Some(spare),
+            poller,
+            lines: Slab::new(),
+            by_station: HashMap::new(),
+            handshakes: Slab::new(),
+            callers: 0,
+            vacancy: false,
+            tokens: Vec::new(),
+        })
+    }
+
+    fn socket(address: &SocketAddrAny) -> rustix::io::Result<OwnedFd> {
+        let socket = net::socket_with(address.address_family(), SocketType::STREAM, SOCKET_FLAGS, None)?;
+        C::prepare(&socket).map(|()| socket)
+    }
+
+    pub fn local_address(&self) -> Result<SocketAddrAny> {
+        net::getsockname(&self.listener).attempting("learn the listener's address")
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+
+    /// Whether a poll has work that the descriptor does not show.
+    pub fn has_hidden_work(&self) -> bool {
+        self.vacancy
+    }
+
+    /// The channel of a link that is established and has not failed.
+    #[inline]
+    pub fn channel(&mut self, link: LinkId) -> Option<&mut C> {
+        match &mut self.lines.get_mut(link)?.state {
+            LineState::Open(channel) => Some(channel),
+            _ => None,
+        }
+    }
+
+    pub fn channels(&mut self) -> impl Iterator<Item = &mut C> {
+        self.lines.iter_mut().filter_map(|(_, line)| match &mut line.state {
+            LineState::Open(channel) => Some(channel),
+            _ => None,
+        })
+    }
+
+    /// Says whether room to write makes the link ready.
+    pub fn watch_writable(&self, link: LinkId, writable: bool) {
+        if let LineState::Open(channel) = &self.lines[link].state {
+            self.poller.update(channel, link as u64, writable);
+        }
+    }
+
+    pub fn connect(&mut self, remote: &Remote, address: SocketAddrAny) -> Result<LinkId> {
+        let link = self.lines.vacant_key();
+        let state = self.call(link, remote.station, remote.secret, Box::new(address), 1)?;
+        self.by_station.insert(remote.station, link);
+        Ok(self.lines.insert(Line { remote: remote.station, state }))
+    }
+
+    fn call(
+        &mut self,
+        link: LinkId,
+        remote: Station,
+        secret: Secret,
+        address: Box<SocketAddrAny>,
+        calls: u32,
+    ) -> Result<LineState<C>> {
+        let socket = Self::socket(&address).attempting("open a socket")?;
+        match net::connect(&socket, &*address) {
+            // The answerer speaks first, so success and failure both show as input.
+            Ok(()) | Err(Errno::INPROGRESS) => {}
+            Err(cause) => return Err(cause).attempting("connect"),
+        }
+        let handshake =
+            self.begin(socket, Stage::Calling(link, Caller::new(self.station, remote, secret)))?;
+        Ok(LineState::Calling { handshake, secret, address, calls })
+    }
+
+    fn begin(&mut self, socket: OwnedFd, stage: Stage) -> Result<usize> {
+        self.poller
+            .add(&socket, HANDSHAKE | self.handshakes.vacant_key() as u64)
+            .attempting("watch a socket")?;
+        Ok(self.handshakes.insert(Handshake { socket, received: Vec::new(), stage }))
+    }
+
+    fn end(&mut self, handshake: usize) -> Handshake {
+        let ended = self.handshakes.remove(handshake);
+        self.poller.remove(&ended.socket);
+        ended
+    }
+
+    /// Reports a link as failed. Its id stays taken until it is closed.
+    pub fn fail(&mut self, link: LinkId, reason: &str, inbox: &mut dyn Inbox) {
+        self.hang_up(link);
+        inbox.failed(link, reason);
+    }
+
+    pub fn close(&mut self, link: LinkId) {
+        self.hang_up(link);
+        self.lines.remove(link);
+    }
+
+    fn hang_up(&mut self, link: LinkId) {
+        match std::mem::replace(&mut self.lines[link].state, LineState::Failed) {
+            LineState::Calling { handshake, .. } => drop(self.end(handshake)),
+            LineState::Open(channel) => self.poller.remove(&channel),
+            LineState::Failed => {}
+        }
+        let remote = self.lines[link].remote;
+        if self.by_station.get(&remote) == Some(&link) {
+            self.by_station.remove(&remote);
+            self.vacancy = !self.handshakes.is_empty();
+        }
+    }
+
+    /// Advances the handshakes, and appends the established links that are ready to `ready`.
+    /// Returns whether a handshake moved.
+    pub fn poll(
+        &mut self,
+        inbox: &mut dyn Inbox,
+        establish: &mut dyn FnMut(OwnedFd) -> Result<C>,
+        ready: &mut Vec<LinkId>,
+    ) -> bool {
+        let client = &mut Client { inbox, establish };
+        let mut moved = std::mem::take(&mut self.vacancy);
+        if moved {
+            let handshakes: Vec<usize> = self.handshakes.iter().map(|(handshake, _)| handshake).collect();
+            handshakes.into_iter().for_each(|handshake| self.answer_if_due(handshake, client));
+        }
+        let mut tokens = std::mem::take(&mut self.tokens);
+        self.poller.ready(&mut tokens);
+        for token in tokens.drain(..) {
+            moved |= token >= HANDSHAKE;
+            match token {
+                LISTENER => self.accept(),
+                HANDSHAKE.. => self.continue_handshake((token - HANDSHAKE) as usize, client),
+                link => ready.push(link as LinkId),
+            }
+        }
+        self.tokens = tokens;
+        moved
+    }
+
+    fn accept(&mut self) {
+        for _ in 0..ACCEPTS_PER_POLL {
+            let socket = match net::accept_with(&self.listener, SOCKET_FLAGS) {
+                Ok(socket) => socket,
+                Err(cause @ (Errno::MFILE | Errno::NFILE)) => return self.shed_load(cause),
+                Err(_) => return,
+            };
+            if self.handshakes.len() >= MAX_UNPROVEN && self.unproven().count() >= MAX_UNPROVEN {
+                self.drop_oldest_unproven();
+            }
+            let (answerer, greeting) = Answerer::new();
+            self.callers += 1;
+            let stage = Stage::Answering(answerer, self.callers);
+            if let Err(error) = say(&socket, &greeting).and_then(|()| self.begin(socket, stage)) {
+                emit!(Debug, "dropped a caller: {error}");
+            }
+        }
+    }
+
+    /// A caller left in the listener's queue would wait for ever.
+    fn shed_load(&mut self, cause: Errno) {
+        if !self.drop_oldest_unproven() {
+            self.spare = None;
+            if net::accept_with(&self.listener, SOCKET_FLAGS).is_ok() {
+                emit!(Error, "turned a caller away: {}", describe(cause));
+            }
+            self.spare = self.poller.as_fd().try_clone_to_owned().ok();
+        }
+    }
+
+    fn unproven(&self) -> impl Iterator<Item = (u64, usize)> {
+        self.handshakes.iter().filter_map(|(index, handshake)| match handshake.stage {
+            Stage::Answering(_, serial) => Some((serial, index)),
+            _ => None,
+        })
+    }
+
+    fn drop_oldest_unproven(&mut self) -> bool {
+        self.unproven().min().map(|(_, handshake)| self.end(handshake)).is_some()
+    }
+
+    fn continue_handshake(&mut self, index: usize, client: &mut Client<'_, C>) {
+        // An earlier token of the same poll may have ended it.
+        let Some(handshake) = self.handshakes.get_mut(index) else { return };
+        let outcome = match handshake.next_message() {
+            Ok(None) => Ok(()),
+            Ok(Some(message)) => self.take_message(index, &message, client),
+            Err(error) => Err(error),
+        };
+        match (outcome, self.handshakes.get(index).map(|handshake| &handshake.stage)) {
+            (Ok(()), _) => {}
+            (Err(error), Some(&Stage::Calling(link, _))) => self.call_again(link, &error, client.inbox),
+            (Err(error), _) => {
+                emit!(Debug, "dropped a caller: {error}");
+                self.end(index);
+            }
+        }
+    }
+
+    fn take_message(&mut self, index: usize, message: &[u8], client: &mut Client<'_, C>) -> Result<()> {
+        let handshake = &mut self.handshakes[index];
+        match &mut handshake.stage {
+            &mut Stage::Calling(link, ref mut caller) => match caller.receive(message)? {
+                Some(hello) => say(&handshake.socket, &hello)?,
+                None => {
+                    let socket = self.end(index).socket;
+                    self.open(link, socket, client);
+                }
+            },
+            Stage::Answering(answerer, _) => {
+                let (caller, welcome) = answerer.receive(self.station, self.secret, message)?;
+                handshake.stage = Stage::Held { caller, welcome };
+                self.answer_if_due(index, client);
+            }
+            Stage::Held { .. } => return Err(Error::Invalid("it spoke before it was welcomed".into())),
+        }
+        Ok(())
+    }
+
+    fn call_again(&mut self, link: LinkId, error: &Error, inbox: &mut dyn Inbox) {
+        let (remote, mut error) = (self.lines[link].remote, error.clone());
+        if let (Error::PeerFailed(_), &LineState::Calling { handshake, secret, ref address, calls }) =
+            (&error, &self.lines[link].state)
+            && calls < MAX_CALLS
+        {
+            match self.call(link, remote, secret, address.clone(), calls + 1) {
+                Ok(state) => {
+                    self.lines[link].state = state;
+                    return drop(self.end(handshake));
+                }
+                Err(later) => error = later,
+            }
+        }
+        self.fail(link, &error.to_string(), inbox);
+    }
+
+    fn answer_if_due(&mut self, index: usize, client: &mut Client<'_, C>) {
+        let Some(Handshake { socket, stage: Stage::Held { caller, welcome }, .. }) =
+            self.handshakes.get(index)
+        else {
+            return;
+        };
+        let (caller, calls_itself) = (*caller, *caller == self.station);
+        let rival = self.by_station.get(&caller).copied().filter(|_| !calls_itself);
+        let own_call = match rival.map(|link| (link, &self.lines[link].state)) {
+            None => None,
+            Some((link, &LineState::Calling { handshake, .. })) if caller < self.station => {
+                Some((link, handshake))
+            }
+            Some(_) => return,
+        };
+        let welcomed = say(socket, welcome);
+        let socket = self.end(index).socket;
+        if welcomed.is_err() {
+            return;
+        }
+        if let Some((link, handshake)) = own_call {
+            self.end(handshake);
+            return self.open(link, socket, client);
+        }
+        let link = self.lines.insert(Line { remote: caller, state: LineState::Failed });
+        if !calls_itself {
+            self.by_station.insert(caller, link);
+        }
+        client.inbox.accepted(link, caller);
+        self.open(link, socket, client);
+    }
+
+    /// The link has no handshake any more.
+    fn open(&mut self, link: LinkId, socket: OwnedFd, client: &mut Client<'_, C>) {
+        self.lines[link].state = LineState::Failed;
+        let channel = (client.establish)(socket).and_then(|channel| {
+            self.poller.add(&channel, link as u64).attempting("watch a socket").map(|()| channel)
+        });
+        match channel {
+            Ok(channel) => self.lines[link].state = LineState::Open(channel),
+            Err(error) => self.fail(link, &error.to_string(), client.inbox),
+        }
+    }
+}
+
+impl Handshake {
+    /// Reads no further than the end of the message, since frames may follow it.
+    fn next_message(&mut self) -> Result<Option<Vec<u8>>> {
+        loop {
+            let mut bytes = [0; u8::MAX as usize];
+            let missing = handshake::missing(&self.received)?;
+            if missing == 0 {
+                return Ok(Some(std::mem::take(&mut self.received)));
+            }
+            match net::recv(&self.socket, &mut bytes[..missing], RecvFlags::empty()) {
+                Ok((0, _)) | Err(Errno::CONNRESET) => return Err(hung_up()),
+                Ok((len, _)) => self.received.extend_from_slice(&bytes[..len]),
+                Err(Errno::AGAIN | Errno::INTR) => return Ok(None),
+                Err(cause) => return Err(cause).attempting("connect"),
+            }
+        }
+    }
+}
+
+fn hung_up() -> Error {
+    Error::PeerFailed(
+        "it hung up during the handshake: it is gone, or is not the worker in the address".into(),
+    )
+}
+
+/// A new socket always has room for a handshake.
+fn say(socket: &OwnedFd, message: &[u8]) -> Result<()> {
+    match net::send(socket, message, SendFlags::NOSIGNAL) {
+        Ok(len) if len == message.len() => Ok(()),
+        _ => Err(hung_up()),
+    }
+}

@@ -1,0 +1,254 @@
+//! The `tcp` transport: one interface for each network device, and loopback for peers on this host.
+
+mod reader;
+mod writer;
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::net::sockopt;
+
+use super::switchboard::{Channel, Switchboard};
+use super::{
+    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
+};
+use crate::config::NameList;
+use crate::error::{Attempting, Error, Result};
+use crate::logging::emit;
+use crate::memory::RawBytes;
+use crate::sys::host::NetDevice;
+use reader::Reader;
+use writer::Writer;
+
+/// On the wire each frame follows its length, in 32 little-endian bits.
+const LENGTH_PREFIX: usize = 4;
+/// Long enough that the system calls for it do not count. It also bounds what a link buffers.
+const MAX_FRAME: usize = (256 << 10) + 64;
+/// Up to this many links are polled by reading them, which saves a system call for each message.
+const MAX_READ_DIRECTLY: usize = 2;
+/// Taken for a device that reports no speed.
+const USUAL_MEGABITS: u32 = 10_000;
+/// An address has room for so many.
+const MAX_DEVICES: usize = 32;
+
+pub struct Tcp(NetDevice);
+
+impl Tcp {
+    /// Loopback, and unless `single_host`, the devices that `chosen` allows.
+    pub fn discover(chosen: &NameList, single_host: bool) -> Result<Vec<Self>> {
+        let mut devices = NetDevice::list()?;
+        let present: Vec<&str> = devices.iter().map(|device| &*device.name).collect();
+        let absent: Vec<&str> =
+            chosen.names.iter().map(|name| &**name).filter(|name| !present.contains(name)).collect();
+        if !chosen.excludes && !absent.is_empty() {
+            let (absent_names, present_names) = (absent.join(", "), present.join(", "));
+            if absent.len() == chosen.names.len() {
+                return Err(Error::Config(format!(
+                    "UCX_NET_DEVICES=\"{chosen}\" names no device that is up here: expected all, or some of \
+                     {present_names}"
+                )));
+            }
+            emit!(
+                Warn,
+                "UCX_NET_DEVICES: skipping {absent_names}; the devices that are up are {present_names}"
+            );
+        }
+        devices
+            .retain(|device| device.address.is_loopback() || (!single_host && chosen.allows(&device.name)));
+        devices.sort_by_key(|device| !device.address.is_loopback());
+        Ok(devices.into_iter().take(MAX_DEVICES).map(Self).collect())
+    }
+}
+
+impl Transport for Tcp {
+    fn attributes(&self) -> Attributes {
+        let (latency, megabits) = match self.0.address.is_loopback() {
+            true => (2_000.0, 50_000),
+            false => (10_000.0, self.0.megabits_per_second().unwrap_or(USUAL_MEGABITS)),
+        };
+        Attributes {
+            transport: "tcp",
+            device: self.0.name.clone(),
+            max_frame: MAX_FRAME,
+            cost: Cost { overhead: 2_000.0, latency, per_byte: 8_000.0 / f64::from(megabits) },
+            offloads: Offloads::default(),
+        }
+    }
+
+    fn open(&self, station: Station, secret: Secret) -> Result<Box<dyn Interface>> {
+        let links = Switchboard::listen(station, secret, &SocketAddr::new(self.0.address, 0).into())?;
+        let address = SocketAddr::try_from(links.local_address()?).attempting("learn the listener's port")?;
+        Ok(Box::new(TcpInterface {
+            device: self.0.clone(),
+            address,
+            links,
+            known: Vec::new(),
+            written: Vec::new(),
+            ready: Vec::new(),
+            scratch: Vec::new(),
+        }))
+    }
+}
+
+struct Stream {
+    socket: OwnedFd,
+    reader: Reader,
+    writer: Writer,
+    /// In the interface's `known`.
+    known: bool,
+    /// In the interface's `written`.
+    written: bool,
+    watching_writable: bool,
+}
+
+impl AsFd for Stream {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl Channel for Stream {
+    /// Accepted sockets inherit these from the listener.
+    fn prepare(socket: &OwnedFd) -> rustix::io::Result<()> {
+        sockopt::set_tcp_nodelay(socket, true)?;
+        // The peer's kernel answers these probes, so a process that is only stopped does not count as dead.
+        sockopt::set_socket_keepalive(socket, true)?;
+        sockopt::set_tcp_keepidle(socket, Duration::from_secs(10))?;
+        sockopt::set_tcp_keepintvl(socket, Duration::from_secs(5))?;
+        sockopt::set_tcp_keepcnt(socket, 6)
+    }
+}
+
+struct TcpInterface {
+    device: NetDevice,
+    address: SocketAddr,
+    links: Switchboard<Stream>,
+    /// The links that have carried anything.
+    known: Vec<LinkId>,
+    /// The links that were sent on since the last push, or still hold output.
+    written: Vec<LinkId>,
+    ready: Vec<LinkId>,
+    /// One receive buffer for all links.
+    scratch: Vec<u8>,
+}
+
+fn decode_address(bytes: &[u8]) -> Option<SocketAddr> {
+    let (port, rest) = bytes.split_first_chunk()?;
+    let address = Ipv6Addr::from(*rest.first_chunk::<16>()?).to_canonical();
+    Some(SocketAddr::new(address, u16::from_le_bytes(*port)))
+}
+
+impl TcpInterface {
+    /// Returns whether any output left.
+    fn write_out(&mut self) -> bool {
+        let mut progressed = false;
+        let links = &mut self.links;
+        self.written.retain(|&link| {
+            let Some(stream) = links.channel(link) else { return false };
+            progressed |= stream.writer.push(&stream.socket);
+            stream.written = stream.writer.holds_output();
+            let written = stream.written;
+            if !written && std::mem::take(&mut stream.watching_writable) {
+                links.watch_writable(link, false);
+            }
+            written
+        });
+        progressed
+    }
+
+    fn read(&mut self, link: LinkId, inbox: &mut dyn Inbox) -> bool {
+        let Some(stream) = self.links.channel(link) else { return false };
+        if !std::mem::replace(&mut stream.known, true) {
+            self.known.push(link);
+        }
+        stream.reader.receive(&stream.socket, &mut self.scratch, link, inbox).unwrap_or_else(|reason| {
+            self.links.fail(link, &reason, inbox);
+            true
+        })
+    }
+}
+
+impl Interface for TcpInterface {
+    fn address(&self) -> Vec<u8> {
+        let address = match self.address.ip() {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        };
+        [&self.address.port().to_le_bytes()[..], &address.octets()].concat()
+    }
+
+    fn reach(&self, remote: &Remote) -> Option<Reach> {
+        let (ours, theirs) = (self.address.ip(), decode_address(&remote.address)?.ip());
+        if remote.same_host || ours.is_loopback() || theirs.is_loopback() {
+            return (remote.same_host && ours.is_loopback() && theirs.is_loopback()).then_some(Reach::Direct);
+        }
+        // The same address on both hosts, as on container bridges, would lead back here.
+        if ours == theirs || ours.is_ipv4() != theirs.is_ipv4() {
+            return None;
+        }
+        Some(if self.device.shares_subnet_with(theirs) { Reach::Direct } else { Reach::Routed })
+    }
+
+    fn connect(&mut self, remote: &Remote) -> Result<LinkId> {
+        let address = decode_address(&remote.address).expect("`reach` has read it");
+        self.links.connect(remote, address.into())
+    }
+
+    fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        let Some(stream) = self.links.channel(link) else { return Sent::Full };
+        let first = !std::mem::replace(&mut stream.written, true);
+        if first {
+            self.written.push(link);
+            if !std::mem::replace(&mut stream.known, true) {
+                self.known.push(link);
+            }
+        }
+        stream.writer.send(&stream.socket, parts, first)
+    }
+
+    fn push(&mut self) {
+        self.write_out();
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox, thorough: bool) -> bool {
+        let mut happened = !self.written.is_empty() && self.write_out();
+        if !thorough && self.known.len() <= MAX_READ_DIRECTLY {
+            for index in 0..self.known.len() {
+                happened |= self.read(self.known[index], inbox);
+            }
+            return happened;
+        }
+        let mut establish = |socket| {
+            let (reader, writer) = Default::default();
+            Ok(Stream { socket, reader, writer, known: false, written: false, watching_writable: false })
+        };
+        happened |= self.links.poll(inbox, &mut establish, &mut self.ready);
+        while let Some(link) = self.ready.pop() {
+            happened |= self.read(link, inbox);
+        }
+        happened
+    }
+
+    fn arm(&mut self) -> bool {
+        for &link in &self.written {
+            if let Some(stream) = self.links.channel(link)
+                && stream.writer.holds_output()
+                && !std::mem::replace(&mut stream.watching_writable, true)
+            {
+                self.links.watch_writable(link, true);
+            }
+        }
+        !self.links.has_hidden_work()
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.links.descriptor()
+    }
+
+    fn close(&mut self, link: LinkId) {
+        self.known.retain(|&other| other != link);
+        self.written.retain(|&other| other != link);
+        self.links.close(link);
+    }
+}

@@ -1,0 +1,102 @@
+//! Turning frames into as few system calls as latency allows.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::net::{self, SendFlags, Shutdown};
+
+use crate::memory::RawBytes;
+use crate::transport::Sent;
+
+/// Output is written once this much has gathered.
+const BATCH: usize = 64 << 10;
+/// From this size, copying a frame costs about as much as a system call of its own.
+const UNCOPIED: usize = 16 << 10;
+
+#[derive(Default)]
+pub struct Writer {
+    buffer: Vec<u8>,
+    /// How much of `buffer` has left.
+    gone: usize,
+    /// The socket took less than it was offered.
+    congested: bool,
+    /// Writing failed. The reader reports it, after the frames that had arrived.
+    broken: bool,
+}
+
+impl Writer {
+    pub fn holds_output(&self) -> bool {
+        !self.buffer.is_empty()
+    }
+
+    /// A frame that is not `urgent` may wait for others.
+    #[inline]
+    pub fn send(&mut self, socket: &OwnedFd, parts: &[RawBytes<'_>], urgent: bool) -> Sent {
+        if self.congested || self.broken {
+            return Sent::Full;
+        }
+        let len = RawBytes::total(parts);
+        self.buffer.extend_from_slice(&(len as u32).to_le_bytes());
+        match parts {
+            [heads @ .., payload] if payload.len() >= UNCOPIED => {
+                heads.iter().for_each(|part| part.append_to(&mut self.buffer));
+                self.write(socket, *payload);
+            }
+            _ => {
+                parts.iter().for_each(|part| part.append_to(&mut self.buffer));
+                if urgent || self.buffer.len() >= BATCH {
+                    self.push(socket);
+                }
+            }
+        }
+        Sent::Accepted
+    }
+
+    /// Returns whether any output left.
+    pub fn push(&mut self, socket: &OwnedFd) -> bool {
+        self.holds_output() && self.write(socket, RawBytes::from(&[][..]))
+    }
+
+    /// Writes the buffer and then `tail`, and keeps a copy of what the socket does not take. That copy is
+    /// made only when the receiver is the slower side, and spares every caller from waiting.
+    fn write(&mut self, socket: &OwnedFd, mut tail: RawBytes<'_>) -> bool {
+        let front = &self.buffer[self.gone..];
+        let outcome = match tail.len() {
+            0 => net::send(socket, front, SendFlags::NOSIGNAL),
+            _ => send_both(socket, [front.into(), tail]),
+        };
+        let taken = match outcome {
+            Ok(taken) => taken,
+            Err(Errno::AGAIN | Errno::INTR) => 0,
+            Err(_) => {
+                // This makes the reader see an end, whatever the error was.
+                let _ = net::shutdown(socket, Shutdown::Both);
+                *self = Self { broken: true, ..Self::default() };
+                return true;
+            }
+        };
+        tail.skip(taken.saturating_sub(front.len()));
+        self.gone += taken.min(front.len());
+        if self.gone == self.buffer.len() {
+            self.buffer.clear();
+            self.gone = 0;
+        }
+        tail.append_to(&mut self.buffer);
+        self.congested = self.holds_output();
+        taken > 0
+    }
+}
+
+/// `IoSlice` would need a slice over memory that a peer may be writing.
+fn send_both(socket: &OwnedFd, parts: [RawBytes<'_>; 2]) -> rustix::io::Result<usize> {
+    let mut vectors =
+        parts.map(|part| libc::iovec { iov_base: part.as_ptr().cast_mut().cast(), iov_len: part.len() });
+    // SAFETY: an all-zero `msghdr` is valid, and both vectors are readable for their lengths.
+    let sent = unsafe {
+        let mut message: libc::msghdr = std::mem::zeroed();
+        message.msg_iov = vectors.as_mut_ptr();
+        message.msg_iovlen = 2;
+        libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL)
+    };
+    super::reader::count_or_errno(sent)
+}

@@ -1,0 +1,211 @@
+//! The worker as the program holds it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::time::Duration;
+
+use super::context::Context;
+use super::endpoint::Endpoint;
+use super::handlers::{self, Handlers, Message};
+use super::progress_thread::ProgressThread;
+use super::request::Request;
+use super::shared::Shared;
+use super::wait::{Driver, Patience};
+use crate::error::{Error, Result};
+use crate::logging::emit;
+use crate::protocol::{Class, Engine, Extent, PeerId};
+
+/// How long a worker that is dropped waits for its peers to confirm what it sent.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Sends and receives. Clones refer to the same worker, which lives until they, its endpoints and its
+/// requests have all been dropped. It then waits up to two seconds for what it sent to arrive.
+///
+/// A thread of its own serves peers' puts, gets and atomics while the program does not call. Handlers run
+/// only in the program's threads, inside [`progress`](Self::progress), the waits on a condition, and a
+/// send that has to wait.
+///
+/// Any thread may use a worker. As long as only the one that made it does, that costs no lock.
+#[derive(Clone)]
+pub struct Worker(Arc<Inner>);
+
+struct Inner {
+    context: Context,
+    address: Vec<u8>,
+    shared: Arc<Shared>,
+    handlers: Handlers,
+    crowded: AtomicBool,
+    thread: Option<ProgressThread>,
+    process: u32,
+}
+
+impl Worker {
+    pub(super) fn new(context: Context, address: Vec<u8>, engine: Engine) -> Self {
+        Self(Arc::new(Inner {
+            context,
+            address,
+            shared: Arc::new(Shared::new(engine)),
+            handlers: Handlers::new(),
+            crowded: AtomicBool::new(false),
+            thread: None,
+            process: std::process::id(),
+        }))
+    }
+
+    pub(super) fn with_progress_thread(mut self) -> Result<Self> {
+        let inner = Arc::get_mut(&mut self.0).expect("the worker is new");
+        inner.thread = Some(ProgressThread::start(&inner.shared)?);
+        Ok(self)
+    }
+
+    #[inline]
+    pub(super) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+
+    /// The bytes that a peer gives to [`connect`](Self::connect). They hold the secret that lets it in.
+    pub fn address(&self) -> &[u8] {
+        &self.0.address
+    }
+
+    /// Makes an endpoint to the worker with this address. The connection is made at its first use.
+    pub fn connect(&self, address: &[u8]) -> Result<Endpoint> {
+        let context = &self.0.context;
+        let theirs = context.unpack_address(address)?;
+        let peer = self.shared().engine.lock().connect(theirs.worker, &theirs.interfaces);
+        match peer {
+            Some(peer) => Ok(Endpoint::new(self.clone(), peer, theirs.worker.context)),
+            None => Err(context.unreachable(&context.unpack_address(self.address())?, &theirs)),
+        }
+    }
+
+    /// Sets the handler of the messages with this id, once. A handler that keeps an endpoint of its own
+    /// worker keeps that worker alive; [`Message::sender`] and [`Message::reply`] need none.
+    pub fn set_handler(&self, id: u8, handler: impl Fn(&Message<'_>) + Send + Sync + 'static) -> Result<()> {
+        self.0.handlers.set(id, Box::new(handler))
+    }
+
+    /// Says that this host has more busy processes than CPUs, so that waits yield instead of spinning.
+    pub fn set_crowded(&self, crowded: bool) {
+        self.0.crowded.store(crowded, Ordering::Relaxed);
+    }
+
+    /// Sends what is buffered, serves peers and runs handlers, without waiting. Returns whether anything
+    /// happened.
+    pub fn progress(&self) -> bool {
+        self.poll_and_dispatch(false)
+    }
+
+    #[inline]
+    pub(super) fn poll_and_dispatch(&self, thorough: bool) -> bool {
+        let mut engine = self.shared().engine.lock();
+        let mut happened = self.shared().poll(&mut engine, thorough);
+        for class in [Class::Reply, Class::Request] {
+            if engine.has_mail(class) && handlers::may_nest(class) {
+                let batch = engine.take_mail(class).expect("there is mail");
+                drop(engine);
+                self.0.handlers.run(self, class, batch);
+                (engine, happened) = (self.shared().engine.lock(), true);
+            }
+        }
+        happened
+    }
+
+    #[inline]
+    pub(super) fn driver(&self, run_handlers: bool) -> Driver<'_> {
+        self.0.driver(run_handlers.then_some(self))
+    }
+
+    /// Makes progress until `condition` holds. It spins, then yields, then sleeps for at most a millisecond
+    /// at a time, so the condition may also depend on memory that another process stores to.
+    #[inline]
+    pub fn wait_until(&self, condition: impl FnMut() -> bool) {
+        self.driver(true).wait(Patience::Unlimited, condition);
+    }
+
+    /// Like [`wait_until`](Self::wait_until), but gives up after about `limit`. Returns whether the
+    /// condition held.
+    #[inline]
+    pub fn wait_for(&self, limit: Duration, condition: impl FnMut() -> bool) -> bool {
+        self.driver(true).wait(Patience::UpTo(limit), condition)
+    }
+
+    /// Like [`wait_until`](Self::wait_until), but gives up when it would start to sleep, for a caller that
+    /// has a better way to. Returns whether the condition held.
+    #[inline]
+    pub fn wait_awake(&self, condition: impl FnMut() -> bool) -> bool {
+        self.driver(true).wait(Patience::WhileAwake, condition)
+    }
+
+    /// Orders operations: at each peer, the puts, gets and atomics started before the fence take effect
+    /// before the puts, gets, atomics and messages started after it. It does not wait.
+    pub fn fence(&self) {
+        fence(Ordering::AcqRel);
+        self.shared().engine.lock().fence();
+    }
+
+    /// Waits until every put, get and atomic started so far is complete at its target. The error is that
+    /// of any of them whose failure no request has reported.
+    pub fn flush(&self) -> Result<()> {
+        self.start_flush()?.wait()
+    }
+
+    /// Starts a [`flush`](Self::flush).
+    pub fn start_flush(&self) -> Result<Request> {
+        fence(Ordering::SeqCst);
+        let started = self.shared().start(|engine| engine.flush_all(Extent::Accesses))?;
+        Ok(Request::new(self, started))
+    }
+
+    #[inline]
+    pub(super) fn send(
+        &self,
+        peer: PeerId,
+        class: Class,
+        id: u8,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<()> {
+        while !self.shared().start(|engine| engine.send(peer, class, id, header, payload))? {
+            if !handlers::may_nest(class) {
+                return Err(Error::WouldDeadlock);
+            }
+            self.wait_until(|| self.shared().engine.lock().can_send(peer, class));
+        }
+        Ok(())
+    }
+}
+
+impl Inner {
+    #[inline]
+    fn driver<'a>(&'a self, dispatcher: Option<&'a Worker>) -> Driver<'a> {
+        Driver { shared: &self.shared, dispatcher, crowded: self.crowded.load(Ordering::Relaxed) }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // A forked child has no progress thread, and the connections are still the parent's.
+        if self.process != std::process::id() {
+            return std::mem::forget(self.thread.take());
+        }
+        let Ok(Some(flush)) = self.shared.start(|engine| engine.flush_all(Extent::AccessesAndMessages))
+        else {
+            return;
+        };
+        let confirmed = || self.shared.engine.lock().take(flush).is_some();
+        if self.thread.is_some() && !self.driver(None).wait(Patience::UpTo(LINGER), confirmed) {
+            emit!(
+                Warn,
+                "a worker was dropped before its peers confirmed all it sent; close its endpoints first"
+            );
+        }
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Worker(of {:?})", self.0.context)
+    }
+}

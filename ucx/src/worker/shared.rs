@@ -1,0 +1,133 @@
+//! The state that the program and the progress thread share, and the program's side of their hand-over.
+
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+
+use crate::protocol::Engine;
+use crate::sys::biased_lock::BiasedLock;
+use crate::sys::poller::Bell;
+
+/// The program polls, so the thread only checks on it at every tick.
+pub const STANDING_BY: u8 = 0;
+/// The thread has armed the engine, and sleeps on its descriptors.
+pub const WATCHING: u8 = 1;
+/// The program sleeps on the descriptors itself, and the thread until it is rung.
+pub const RESTING: u8 = 2;
+
+/// A program that only sends is made to poll after this many bytes.
+const SENT_BETWEEN_POLLS: usize = 96 << 10;
+/// Thorough polls cost system calls, so only one in so many is.
+const THOROUGH_EVERY: u32 = 128;
+
+pub struct Shared {
+    pub engine: BiasedLock<Engine>,
+    descriptors: Vec<RawFd>,
+    /// Wakes the thread, if there is one.
+    pub bell: OnceLock<Bell>,
+    pub thread_state: AtomicU8,
+    pub stopping: AtomicBool,
+    /// Changes whenever the program polls or starts to wait.
+    pub polls: AtomicU32,
+    /// Changes whenever a poll by the program finds something to do.
+    pub fruitful_polls: AtomicU32,
+    /// The program has sent, and not polled since.
+    pub output_waiting: AtomicBool,
+    /// The thread leaves the work to the program, whose next poll must therefore miss nothing.
+    pub look_around: AtomicBool,
+    /// The program's threads that sleep on the descriptors.
+    pub sleepers: AtomicU32,
+}
+
+/// For counters that only have to change, where a locked instruction would be waste.
+#[inline]
+pub fn bump(counter: &AtomicU32) -> u32 {
+    let count = counter.load(Relaxed).wrapping_add(1);
+    counter.store(count, Relaxed);
+    count
+}
+
+impl Shared {
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            descriptors: engine.descriptors().map(|descriptor| descriptor.as_raw_fd()).collect(),
+            engine: BiasedLock::new(engine),
+            bell: OnceLock::new(),
+            thread_state: AtomicU8::new(STANDING_BY),
+            stopping: AtomicBool::new(false),
+            polls: AtomicU32::new(0),
+            fruitful_polls: AtomicU32::new(0),
+            output_waiting: AtomicBool::new(false),
+            look_around: AtomicBool::new(false),
+            sleepers: AtomicU32::new(0),
+        }
+    }
+
+    /// The engine's descriptors, without its lock.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        // SAFETY: the engine keeps them open, and lives as long as `self`.
+        self.descriptors.iter().map(|&descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
+    }
+
+    /// Whether all has been quiet for a while, and the thread would notice if that changed.
+    #[inline]
+    pub fn is_watched(&self) -> bool {
+        self.thread_state.load(Relaxed) == WATCHING
+    }
+
+    /// Starts an operation, and sees to it that its frames leave even if the program never calls again.
+    #[inline]
+    pub fn start<T>(&self, operation: impl FnOnce(&mut Engine) -> T) -> T {
+        let mut engine = self.engine.lock();
+        let result = operation(&mut engine);
+        if engine.has_output() {
+            self.output_waiting.store(true, Relaxed);
+            self.interrupt(WATCHING);
+            if engine.unpushed() >= SENT_BETWEEN_POLLS {
+                self.poll(&mut engine, false);
+            }
+        }
+        result
+    }
+
+    /// Lets buffered output out.
+    #[inline(never)]
+    pub fn push(&self) {
+        let mut engine = self.engine.lock();
+        self.output_waiting.store(false, Relaxed);
+        engine.push();
+        self.note_activity();
+    }
+
+    /// One poll by the program. Returns whether anything happened.
+    #[inline]
+    pub fn poll(&self, engine: &mut Engine, thorough: bool) -> bool {
+        let due = bump(&self.polls).is_multiple_of(THOROUGH_EVERY) || self.look_around.load(Relaxed);
+        if due {
+            self.look_around.store(false, Relaxed);
+        }
+        self.output_waiting.store(false, Relaxed);
+        let happened = engine.progress(thorough || due);
+        if happened {
+            self.note_activity();
+        }
+        happened
+    }
+
+    /// The program has changed the engine, which has undone any arming. Call this under the lock.
+    #[inline]
+    pub fn note_activity(&self) {
+        bump(&self.fruitful_polls);
+        self.interrupt(WATCHING);
+    }
+
+    /// Wakes the thread if it is in that state.
+    #[inline]
+    pub fn interrupt(&self, state: u8) {
+        if self.thread_state.load(SeqCst) == state {
+            self.thread_state.store(STANDING_BY, SeqCst);
+            self.bell.get().map(Bell::ring);
+        }
+    }
+}

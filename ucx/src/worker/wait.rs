@@ -1,0 +1,142 @@
+//! Waiting: spin, then yield, then sleep.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::handle::Worker;
+use super::handlers;
+use super::shared::{RESTING, Shared, bump};
+use crate::protocol::Class;
+use crate::sys::poller;
+
+/// How long after the last sign of life each stage ends.
+const SPIN_UNTIL: Duration = Duration::from_micros(50);
+const YIELD_UNTIL: Duration = Duration::from_millis(1);
+/// A plain store wakes nobody, so no sleep is longer than this, or than a share of the wait so far.
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+const NAP_DIVISOR: u32 = 16;
+/// Spins between looks at the clock.
+const SPINS: u32 = 64;
+
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Unlimited,
+    UpTo(Duration),
+    WhileAwake,
+}
+
+/// Makes progress during a wait.
+pub struct Driver<'a> {
+    pub shared: &'a Shared,
+    /// Present if handlers may run.
+    pub dispatcher: Option<&'a Worker>,
+    pub crowded: bool,
+}
+
+/// Keeps the progress thread away from the descriptors while it exists.
+struct Sleeper<'a>(&'a Shared);
+
+impl Drop for Sleeper<'_> {
+    fn drop(&mut self) {
+        if self.0.sleepers.fetch_sub(1, SeqCst) == 1 {
+            self.0.interrupt(RESTING);
+        }
+    }
+}
+
+impl<'a> Driver<'a> {
+    /// Returns whether the condition held. It is not asked again once it has.
+    #[inline]
+    pub fn wait(&self, patience: Patience, mut condition: impl FnMut() -> bool) -> bool {
+        bump(&self.shared.polls);
+        // Even a wait that is over at once lets buffered output out.
+        if self.shared.output_waiting.load(SeqCst) {
+            self.shared.push();
+        }
+        self.spin(&mut condition).is_none() || self.wait_longer(patience, &mut condition)
+    }
+
+    /// One round of spinning. `None` if the condition held, or else whether anything happened.
+    #[inline]
+    fn spin(&self, condition: &mut impl FnMut() -> bool) -> Option<bool> {
+        let mut happened = false;
+        for _ in 0..if self.crowded { 1 } else { SPINS } {
+            if condition() {
+                return None;
+            }
+            // When the links are idle, the awaited event is a store to memory, and polling would delay it.
+            match self.shared.is_watched() {
+                true => std::hint::spin_loop(),
+                false => happened |= self.poll(false),
+            }
+        }
+        Some(happened)
+    }
+
+    #[inline(never)]
+    fn poll(&self, thorough: bool) -> bool {
+        match self.dispatcher {
+            Some(worker) => worker.poll_and_dispatch(thorough),
+            None => self.shared.poll(&mut self.shared.engine.lock(), thorough),
+        }
+    }
+
+    #[inline(never)]
+    fn wait_longer(&self, patience: Patience, condition: &mut impl FnMut() -> bool) -> bool {
+        let started = Instant::now();
+        let (mut lively_at, mut sleeper, mut woken) = (started, None, false);
+        loop {
+            let mut happened = self.poll(woken);
+            if happened {
+                sleeper = None;
+            }
+            if condition() {
+                return true;
+            }
+            let now = Instant::now();
+            let quiet = if happened { Duration::ZERO } else { now - lively_at };
+            woken = false;
+            match patience {
+                Patience::UpTo(limit) if now - started >= limit => return false,
+                Patience::WhileAwake if now - started >= YIELD_UNTIL => return false,
+                _ if quiet < SPIN_UNTIL && !self.crowded => match self.spin(condition) {
+                    Some(more) => happened |= more,
+                    None => return true,
+                },
+                _ if quiet < YIELD_UNTIL => {
+                    std::thread::yield_now();
+                    // The thread of a worker that is watched would tell.
+                    woken = !self.shared.is_watched();
+                }
+                _ => {
+                    let armed = self.arm(&mut sleeper);
+                    // The progress thread may have brought the condition about just before.
+                    if condition() {
+                        return true;
+                    }
+                    let nap = (quiet / NAP_DIVISOR).min(LONGEST_NAP);
+                    woken = !armed || poller::sleep(self.shared.descriptors(), Some(nap));
+                }
+            }
+            if happened {
+                lively_at = now;
+            }
+        }
+    }
+
+    /// False if there is work to do instead of sleeping.
+    fn arm(&self, sleeper: &mut Option<Sleeper<'a>>) -> bool {
+        let mut engine = self.shared.engine.lock();
+        sleeper.get_or_insert_with(|| {
+            self.shared.sleepers.fetch_add(1, SeqCst);
+            Sleeper(self.shared)
+        });
+        let runnable =
+            |class| self.dispatcher.is_some() && engine.has_mail(class) && handlers::may_nest(class);
+        let armed = !runnable(Class::Reply) && !runnable(Class::Request) && engine.arm();
+        if !armed {
+            self.shared.note_activity();
+        }
+        armed
+    }
+}
