@@ -1,0 +1,161 @@
+//! What a rank and its launcher say to each other, over a socket that the rank inherits.
+
+use crate::Rank;
+
+/// The socket's descriptor and inode, as `FD:INODE`.
+pub const SOCKET_VARIABLE: &str = "CULVERT_CONTROL";
+pub const RANK_VARIABLE: &str = "CULVERT_RANK";
+pub const SIZE_VARIABLE: &str = "CULVERT_SIZE";
+
+/// Changes only when a launcher and a library can no longer work together.
+pub const VERSION: u32 = 1;
+
+/// On the socket a message is its kind, a number, the length of its body, and the body.
+const HEAD: usize = 9;
+const MAX_BODY: usize = 256 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Message {
+    /// From a rank: it is part of the job until it finalizes.
+    Join { version: u32 },
+    /// From a rank: its share of the next exchange.
+    Contribute(Vec<u8>),
+    /// From a rank: nobody depends on it any more.
+    Finalized,
+    /// From a rank: it is exiting without having finalized, and serves the others until `Release`.
+    Leaving,
+    /// From a rank: end the job with this status, which is no error.
+    Exit { status: u8 },
+    /// From a rank: end the job with this message.
+    Fail(String),
+    /// From a rank: like `Fail`, unless the real cause turns up soon.
+    Lost(String),
+    /// To the ranks: everyone's contribution, packed by [`Gathered::pack`].
+    Gathered(Vec<u8>),
+    /// To the ranks: the first rank that is `Leaving`.
+    Departed(Rank),
+    /// To the ranks: all are leaving.
+    Release,
+    /// To the ranks: flush and exit.
+    Terminate,
+}
+
+/// The stream does not hold messages.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Garbled;
+
+impl Message {
+    pub fn encode(&self) -> Vec<u8> {
+        let (kind, number, body): (u8, u32, &[u8]) = match self {
+            Self::Join { version } => (1, *version, &[]),
+            Self::Contribute(bytes) => (2, 0, bytes),
+            Self::Finalized => (3, 0, &[]),
+            Self::Leaving => (4, 0, &[]),
+            Self::Exit { status } => (5, (*status).into(), &[]),
+            Self::Fail(text) => (6, 0, text.as_bytes()),
+            Self::Lost(text) => (7, 0, text.as_bytes()),
+            Self::Gathered(bytes) => (8, 0, bytes),
+            Self::Departed(rank) => (9, *rank, &[]),
+            Self::Release => (10, 0, &[]),
+            Self::Terminate => (11, 0, &[]),
+        };
+        [&[kind][..], &number.to_le_bytes(), &(body.len() as u32).to_le_bytes(), body].concat()
+    }
+
+    /// Takes the first message off `received`, if all of it is there.
+    pub fn take(received: &mut Vec<u8>) -> Result<Option<Self>, Garbled> {
+        let Some(&[kind, n0, n1, n2, n3, l0, l1, l2, l3]) = received.first_chunk::<HEAD>() else {
+            return Ok(None);
+        };
+        let (number, len) =
+            (u32::from_le_bytes([n0, n1, n2, n3]), u32::from_le_bytes([l0, l1, l2, l3]) as usize);
+        if len > MAX_BODY {
+            return Err(Garbled);
+        }
+        let Some(body) = received.get(HEAD..HEAD + len) else { return Ok(None) };
+        let text = || String::from_utf8_lossy(body).into_owned();
+        let message = match kind {
+            1 => Self::Join { version: number },
+            2 => Self::Contribute(body.to_vec()),
+            3 => Self::Finalized,
+            4 => Self::Leaving,
+            5 => Self::Exit { status: number as u8 },
+            6 => Self::Fail(text()),
+            7 => Self::Lost(text()),
+            8 => Self::Gathered(body.to_vec()),
+            9 => Self::Departed(number),
+            10 => Self::Release,
+            11 => Self::Terminate,
+            _ => return Err(Garbled),
+        };
+        received.drain(..HEAD + len);
+        Ok(Some(message))
+    }
+}
+
+/// One contribution from each rank, in one allocation.
+pub struct Gathered {
+    bytes: Vec<u8>,
+    /// Where each contribution's length is in `bytes`, and lastly the end.
+    starts: Vec<u32>,
+}
+
+impl Gathered {
+    pub fn pack(contributions: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+        let with_length = |bytes: Vec<u8>| (bytes.len() as u32).to_le_bytes().into_iter().chain(bytes);
+        contributions.into_iter().flat_map(with_length).collect()
+    }
+
+    pub fn unpack(bytes: Vec<u8>, ranks: u32) -> Result<Self, Garbled> {
+        let (mut starts, mut rest) = (vec![0], &bytes[..]);
+        for _ in 0..ranks {
+            let (len, after) = rest.split_first_chunk().ok_or(Garbled)?;
+            rest = after.get(u32::from_le_bytes(*len) as usize..).ok_or(Garbled)?;
+            starts.push((bytes.len() - rest.len()) as u32);
+        }
+        Ok(Self { bytes, starts })
+    }
+
+    pub fn of(&self, rank: Rank) -> &[u8] {
+        let rank = rank as usize;
+        &self.bytes[self.starts[rank] as usize + size_of::<u32>()..self.starts[rank + 1] as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_survive_arriving_a_byte_at_a_time() {
+        use Message::*;
+        let sent = [
+            Join { version: 7 },
+            Contribute(vec![1, 2]),
+            Finalized,
+            Leaving,
+            Exit { status: 200 },
+            Fail("why".into()),
+            Lost("who".into()),
+            Gathered(vec![3]),
+            Departed(70_000),
+            Release,
+            Terminate,
+        ];
+        let (mut received, mut decoded) = (Vec::new(), Vec::new());
+        for byte in sent.iter().flat_map(Message::encode) {
+            received.push(byte);
+            decoded.extend(Message::take(&mut received).unwrap());
+        }
+        assert_eq!(decoded, sent);
+        assert_eq!(Message::take(&mut b"printed here".to_vec()), Err(Garbled));
+    }
+
+    #[test]
+    fn contributions_keep_their_bounds() {
+        let packed = Gathered::pack([vec![1, 2], vec![], vec![3]]);
+        let gathered = Gathered::unpack(packed.clone(), 3).unwrap();
+        assert_eq!([0, 1, 2].map(|rank| gathered.of(rank)), [&[1, 2][..], &[], &[3]]);
+        assert!((0..packed.len()).all(|len| Gathered::unpack(packed[..len].to_vec(), 3).is_err()));
+    }
+}

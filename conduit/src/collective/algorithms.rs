@@ -1,0 +1,247 @@
+//! Collectives as messages between the members of a team.
+//!
+//! They are `async` only so that each reads as straight code and can still be advanced step by step; there
+//! is no runtime, and nothing is ever woken. They know the network only through [`Mesh`].
+
+use super::{Block, Reduction, Scratch};
+use crate::error::Result;
+
+/// How many peers an all-to-all sends to before it receives from them.
+const WINDOW: usize = 8;
+
+/// Ordered messages between the members of a team, who are known by their index.
+pub trait Mesh {
+    type Sending;
+
+    fn index(&self) -> usize;
+
+    fn size(&self) -> usize;
+
+    /// Never waits for the receiver to reach its `receive`.
+    fn start_send(&self, to: usize, data: Block) -> Result<Self::Sending>;
+
+    /// Afterwards the data may change.
+    async fn finish_send(&self, sending: Self::Sending) -> Result<()>;
+
+    async fn receive(&self, from: usize, into: Block) -> Result<()>;
+
+    async fn send(&self, to: usize, data: Block) -> Result<()> {
+        self.finish_send(self.start_send(to, data)?).await
+    }
+
+    async fn exchange(&self, to: usize, data: Block, from: usize, into: Block) -> Result<()> {
+        let sending = self.start_send(to, data)?;
+        self.receive(from, into).await?;
+        self.finish_send(sending).await
+    }
+}
+
+fn powers_of_two_below(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..limit.next_power_of_two().trailing_zeros()).map(|exponent| 1 << exponent)
+}
+
+/// Dissemination: after each round, a member has heard from twice as many others.
+pub async fn barrier(mesh: &impl Mesh) -> Result<()> {
+    let (own, size) = (mesh.index(), mesh.size());
+    for distance in powers_of_two_below(size) {
+        mesh.exchange((own + distance) % size, Block::EMPTY, (own + size - distance) % size, Block::EMPTY)
+            .await?;
+    }
+    Ok(())
+}
+
+/// A binomial tree. `data` is the source at the root, and the target elsewhere.
+pub async fn broadcast(mesh: &impl Mesh, root: usize, data: Block) -> Result<()> {
+    let size = mesh.size();
+    let place = (mesh.index() + size - root) % size;
+    let mut reach = size;
+    if place > 0 {
+        reach = 1 << place.trailing_zeros();
+        mesh.receive((place - reach + root) % size, data).await?;
+    }
+    let children =
+        powers_of_two_below(reach).rev().map(|distance| place + distance).filter(|&child| child < size);
+    let sendings = children.map(|child| mesh.start_send((child + root) % size, data));
+    for sending in sendings.collect::<Result<Vec<_>>>()? {
+        mesh.finish_send(sending).await?;
+    }
+    Ok(())
+}
+
+/// Recursive doubling. Both partners put the lower members on the left, so all get the same bits.
+pub async fn reduce_all(mesh: &impl Mesh, source: Block, target: Block, reduction: Reduction) -> Result<()> {
+    let (own, size) = (mesh.index(), mesh.size());
+    // The first members pair up, so that a power of two remains.
+    let (remaining, mut scratch) = (1 << size.ilog2(), Scratch::new(source.len));
+    let pairs = size - remaining;
+    if own < 2 * pairs && own % 2 == 1 {
+        mesh.send(own - 1, source).await?;
+        return mesh.receive(own - 1, target).await;
+    }
+    let (mut partial, mut incoming) = (target, scratch.block(source.len));
+    partial.copy_from(source);
+    if own < 2 * pairs {
+        mesh.receive(own + 1, incoming).await?;
+        partial.combine_with(incoming, reduction);
+    }
+    let place = if own < 2 * pairs { own / 2 } else { own - pairs };
+    for distance in powers_of_two_below(remaining) {
+        let partner = (place ^ distance) + (place ^ distance).min(pairs);
+        mesh.exchange(partner, partial, partner, incoming).await?;
+        if partner < own {
+            std::mem::swap(&mut partial, &mut incoming);
+        }
+        partial.combine_with(incoming, reduction);
+    }
+    target.copy_from(partial);
+    if own < 2 * pairs {
+        mesh.send(own + 1, target).await?;
+    }
+    Ok(())
+}
+
+/// Each member starts with another peer, so that none is everybody's first.
+pub async fn all_to_all(mesh: &impl Mesh, source: Block, target: Block) -> Result<()> {
+    let (own, size) = (mesh.index(), mesh.size());
+    let len = source.len / size;
+    target.nth(own, len).copy_from(source.nth(own, len));
+    for first in (1..size).step_by(WINDOW) {
+        let distances = first..size.min(first + WINDOW);
+        let sendings = distances.clone().map(|distance| (own + distance) % size);
+        let sendings =
+            sendings.map(|to| mesh.start_send(to, source.nth(to, len))).collect::<Result<Vec<_>>>()?;
+        for from in distances.map(|distance| (own + size - distance) % size) {
+            mesh.receive(from, target.nth(from, len)).await?;
+        }
+        for sending in sendings {
+            mesh.finish_send(sending).await?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+    use std::collections::{HashMap, VecDeque};
+    use std::future::poll_fn;
+    use std::rc::Rc;
+    use std::task::{Context, Poll, Waker};
+
+    use super::*;
+
+    /// A send finishes only when it has been received, and is read only then: the strictest a mesh may be.
+    type Wires = RefCell<HashMap<(usize, usize), VecDeque<(Block, Rc<()>)>>>;
+
+    struct Member<'a> {
+        index: usize,
+        size: usize,
+        wires: &'a Wires,
+    }
+
+    impl Mesh for Member<'_> {
+        type Sending = Rc<()>;
+
+        fn index(&self) -> usize {
+            self.index
+        }
+
+        fn size(&self) -> usize {
+            self.size
+        }
+
+        fn start_send(&self, to: usize, data: Block) -> Result<Rc<()>> {
+            let receipt = Rc::new(());
+            self.wires.borrow_mut().entry((self.index, to)).or_default().push_back((data, receipt.clone()));
+            Ok(receipt)
+        }
+
+        async fn finish_send(&self, receipt: Rc<()>) -> Result<()> {
+            poll_fn(|_| if Rc::strong_count(&receipt) == 1 { Poll::Ready(Ok(())) } else { Poll::Pending })
+                .await
+        }
+
+        async fn receive(&self, from: usize, into: Block) -> Result<()> {
+            let next = || self.wires.borrow_mut().entry((from, self.index)).or_default().pop_front();
+            into.copy_from(poll_fn(|_| next().map_or(Poll::Pending, Poll::Ready)).await.0);
+            Ok(())
+        }
+    }
+
+    /// Runs `program` on teams of many sizes, with the members taking steps in a random order.
+    fn on_every_size(program: impl AsyncFn(Member<'_>)) {
+        for size in (1..=20).chain([31, 32, 33]) {
+            let (wires, mut random) = (Wires::default(), fastrand::Rng::with_seed(size as u64));
+            let mut running = Vec::from_iter(
+                (0..size).map(|index| Box::pin(program(Member { index, size, wires: &wires }))),
+            );
+            for _ in 0..1_000_000 {
+                let Some(turn) = random.choice(0..running.len()) else { break };
+                if running[turn].as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+                    drop(running.swap_remove(turn));
+                }
+            }
+            assert!(running.is_empty(), "a team of {size} hangs");
+            assert!(wires.borrow().values().all(VecDeque::is_empty));
+        }
+    }
+
+    fn block<T>(values: &mut [T]) -> Block {
+        Block { start: values.as_mut_ptr().cast(), len: size_of_val(values) }
+    }
+
+    #[test]
+    fn nobody_leaves_a_barrier_before_all_have_entered() {
+        let entered = [const { Cell::new(0) }; 34];
+        on_every_size(async |member| {
+            entered[member.size].update(|count| count + 1);
+            barrier(&member).await.unwrap();
+            assert_eq!(entered[member.size].get(), member.size);
+        });
+    }
+
+    #[test]
+    fn a_broadcast_reaches_everyone_from_any_root() {
+        on_every_size(async |member| {
+            for root in 0..member.size {
+                let mut data = [member.index; 3];
+                broadcast(&member, root, block(&mut data)).await.unwrap();
+                assert_eq!(data, [root; 3]);
+            }
+        });
+    }
+
+    /// Joins two ranges, which is associative but not commutative.
+    unsafe extern "C" fn join(left: *mut u8, right: *const u8, count: usize) {
+        for index in 0..count {
+            // SAFETY: the test passes arrays of pairs.
+            let (left, right) = unsafe {
+                (&mut *left.cast::<[usize; 2]>().add(index), *right.cast::<[usize; 2]>().add(index))
+            };
+            assert_eq!(left[1], right[0]);
+            left[1] = right[1];
+        }
+    }
+
+    #[test]
+    fn a_reduction_combines_everyone_once_and_in_order() {
+        let reduction = Reduction { element_size: size_of::<[usize; 2]>(), combine: join };
+        on_every_size(async |member| {
+            let (mut source, mut target) = ([[member.index, member.index + 1]; 2], [[0; 2]; 2]);
+            reduce_all(&member, block(&mut source), block(&mut target), reduction).await.unwrap();
+            let in_place = block(&mut source);
+            reduce_all(&member, in_place, in_place, reduction).await.unwrap();
+            assert_eq!([source, target], [[[0, member.size]; 2]; 2]);
+        });
+    }
+
+    #[test]
+    fn an_all_to_all_transposes() {
+        on_every_size(async |member| {
+            let mut source = Vec::from_iter((0..member.size).map(|to| [member.index, to]));
+            let mut target = vec![[0; 2]; member.size];
+            all_to_all(&member, block(&mut source), block(&mut target)).await.unwrap();
+            assert_eq!(target, Vec::from_iter((0..member.size).map(|from| [from, member.index])));
+        });
+    }
+}

@@ -1,0 +1,176 @@
+//! Joining and leaving the job.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::collective::{Members, PostOffice};
+use crate::error::{Error, Result};
+use crate::ranks::Ranks;
+use crate::segment::Segment;
+use crate::team::{Commons, Team};
+use crate::{Rank, bootstrap};
+
+static JOINED: AtomicBool = AtomicBool::new(false);
+
+/// This process's membership of its job.
+///
+/// If a rank dies, the launcher ends all others. A rank that exits with status 0 without
+/// [`finalize`](Self::finalize) keeps serving the others until they exit too, and a rank that then waits
+/// for long gets an error.
+pub struct Job {
+    ranks: Arc<Ranks>,
+    commons: Arc<Commons>,
+    world: Arc<Team>,
+    teams: Mutex<BTreeMap<Members, Arc<Team>>>,
+}
+
+impl Job {
+    /// Joins the job. Collective. A process may join again once it has finalized.
+    pub fn join() -> Result<Self> {
+        if JOINED.swap(true, Ordering::SeqCst) {
+            return Err(Error::Invalid("this process has joined its job already; finalize first".into()));
+        }
+        // Before the first thread starts, when it is quick.
+        ucx::internal::enable_bias();
+        let (launcher, office) = (bootstrap::current()?, PostOffice::default());
+        launcher.joined();
+        let ranks = Arc::new(Ranks::meet(launcher, |worker| office.open_on(worker))?);
+        let commons = Arc::new(Commons::new(&ranks, office)?);
+        let everyone = Members { first: 0, stride: 1, size: ranks.count };
+        let world = Arc::new(Team::new(&commons, everyone, ranks.own as usize));
+        Ok(Self { ranks, commons, teams: Mutex::new(BTreeMap::from([(everyone, world.clone())])), world })
+    }
+
+    /// Completes this rank's operations and waits until every rank has done so. Collective.
+    pub fn finalize(self) -> Result<()> {
+        self.quiet()?;
+        self.ranks.launcher.exchange(Vec::new())?;
+        self.ranks.launcher.finalized();
+        JOINED.store(false, Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// This process's rank.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.ranks.own
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.ranks.count
+    }
+
+    /// The ranks that map this rank's segments, in order. It is among them.
+    pub fn neighbours(&self) -> &[Rank] {
+        &self.ranks.roster.neighbours
+    }
+
+    /// The largest segment that every rank on this host could still attach at once.
+    pub fn max_segment_size(&self) -> usize {
+        let used = self.ranks.host_memory_used.load(Ordering::Relaxed);
+        let share =
+            self.ranks.memory_limit.bytes.saturating_sub(used) / self.ranks.roster.on_this_host.len() as u64;
+        usize::try_from(share).unwrap_or(usize::MAX)
+    }
+
+    /// Allocates a zero-filled, page-aligned segment, with `size` bytes on this rank. Collective. Pages are
+    /// committed when touched, but the host's total must fit in its memory.
+    pub fn attach(&self, size: usize) -> Result<Segment> {
+        Segment::allocate(&self.ranks, size)
+    }
+
+    /// Makes a segment of memory that this process has already. Collective. Neighbours map it if it comes
+    /// with its `file`, and otherwise reach it through a transport.
+    ///
+    /// # Safety
+    /// The memory must stay readable and writable until the segment is dropped, and no Rust reference may
+    /// cover bytes while another rank writes them. With a `file`, it must be a shared mapping of the start
+    /// of that `memfd`, which must be sealed against shrinking.
+    pub unsafe fn attach_existing(
+        &self,
+        start: *mut u8,
+        size: usize,
+        file: Option<OwnedFd>,
+    ) -> Result<Segment> {
+        let (context, shared) = (&self.ranks.context, file.is_some());
+        // SAFETY: the caller's promise.
+        let region = unsafe {
+            match file {
+                Some(file) => context.register_shared(start, size, file),
+                None => context.register(start, size),
+            }
+        };
+        Segment::publish(&self.ranks, region?, shared)
+    }
+
+    /// The team of all ranks.
+    #[inline]
+    pub fn world(&self) -> &Team {
+        &self.world
+    }
+
+    /// The team of `size` ranks that starts at `first` and goes up by `stride`. This rank must be among
+    /// them. It takes no communication, and the same ranks always give the same team.
+    pub fn strided_team(&self, first: Rank, stride: u32, size: u32) -> Result<Arc<Team>> {
+        let members = Members { first, stride: if size == 1 { 1 } else { stride }, size };
+        let problem = |text: String| {
+            Error::Invalid(format!("the team of {size} from rank {first} in steps of {stride} {text}"))
+        };
+        let last = u64::from(first) + u64::from(size.saturating_sub(1)) * u64::from(stride);
+        if size == 0 || members.stride == 0 || last >= self.size().into() {
+            return Err(problem(format!("does not name distinct ranks from 0 to {}", self.size() - 1)));
+        }
+        let distance = self.rank().checked_sub(first).filter(|distance| distance % members.stride == 0);
+        let Some(index) = distance.map(|distance| distance / members.stride).filter(|&index| index < size)
+        else {
+            return Err(problem("does not include this rank; only members may call".into()));
+        };
+        let mut teams = self.teams.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(teams
+            .entry(members)
+            .or_insert_with(|| Arc::new(Team::new(&self.commons, members, index as usize)))
+            .clone())
+    }
+
+    /// Waits until every put, get and atomic that this rank has started is complete at its target. It is
+    /// also a full fence for the calling thread's own loads and stores.
+    #[inline]
+    pub fn quiet(&self) -> Result<()> {
+        self.ranks.quiet()
+    }
+
+    /// At each rank, makes the puts and atomics started before this take effect before those started after.
+    #[inline]
+    pub fn fence(&self) -> Result<()> {
+        self.ranks.fence()
+    }
+
+    /// Whether every access to the segments so far is a load or a store, so that CPU fences can stand in
+    /// for `fence` and `quiet`. Inline C code relies on this.
+    #[doc(hidden)]
+    pub fn all_mapped(&self) -> bool {
+        self.ranks.all_mapped()
+    }
+
+    /// Sends what is buffered and serves other ranks, without waiting.
+    pub fn progress(&self) {
+        self.ranks.worker.progress();
+    }
+
+    /// Makes progress until `condition` holds, which may depend on memory that other ranks write.
+    #[inline]
+    pub fn wait_until(&self, condition: impl FnMut() -> bool) -> Result<()> {
+        self.ranks.wait_until(condition)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Job(rank {} of {})", self.rank(), self.size())
+    }
+}

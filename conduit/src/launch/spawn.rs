@@ -1,0 +1,124 @@
+//! Starting one rank.
+
+use std::ffi::OsStr;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::io::FdFlags;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, OptionalActions, OutputModes};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::signals::Mask;
+use super::{Binding, Launch, cores};
+use crate::Rank;
+use crate::bootstrap::control::{RANK_VARIABLE, SIZE_VARIABLE, SOCKET_VARIABLE};
+
+/// The control socket, standard output and standard error.
+const DESCRIPTORS_PER_RANK: u64 = 3;
+const SPARE_DESCRIPTORS: u64 = 32;
+
+pub struct Spawned {
+    pub pid: Pid,
+    pub control: UnixStream,
+    /// Where its standard output and standard error come out.
+    pub output: [OwnedFd; 2],
+}
+
+pub struct Spawner<'a> {
+    launch: &'a Launch,
+    pub ranks: u32,
+    /// Empty if ranks are not bound.
+    cores: Vec<CpuSet>,
+    /// What the launcher changes for itself, and the ranks get back.
+    signal_mask: Mask,
+    open_files: Rlimit,
+}
+
+impl<'a> Spawner<'a> {
+    pub fn new(launch: &'a Launch, signal_mask: Mask) -> io::Result<Self> {
+        let mut cores = cores::available();
+        let ranks = launch.ranks.unwrap_or(cores.len().max(1) as u32);
+        if launch.binding == Binding::None
+            || (launch.binding == Binding::Automatic && cores.len() < ranks as usize)
+        {
+            cores.clear();
+        }
+        let open_files = process::getrlimit(Resource::Nofile);
+        let needed = DESCRIPTORS_PER_RANK * u64::from(ranks) + SPARE_DESCRIPTORS;
+        if let Some(limit) = open_files.maximum.filter(|&limit| limit < needed) {
+            return Err(io::Error::other(format!(
+                "{ranks} ranks need {needed} open files, and the limit is {limit}; raise it with ulimit -n"
+            )));
+        }
+        process::setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
+        Ok(Self { launch, ranks, cores, signal_mask, open_files })
+    }
+
+    pub fn spawn(&self, rank: Rank) -> io::Result<Spawned> {
+        let program = &self.launch.program;
+        match self.spawn_program(rank, program) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && Path::new(program).is_file() => {
+                self.spawn_program(rank, PathBuf::from(".").join(program).as_os_str())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn spawn_program(&self, rank: Rank, program: &OsStr) -> io::Result<Spawned> {
+        let (control, theirs) = UnixStream::pair()?;
+        control.set_nonblocking(true)?;
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (terminal().map_or_else(pipe, Ok)?, pipe()?);
+        let mut command = Command::new(program);
+        command
+            .args(&self.launch.arguments)
+            .envs(self.launch.environment.iter().cloned())
+            .env(SOCKET_VARIABLE, format!("{}:{}", theirs.as_raw_fd(), rustix::fs::fstat(&theirs)?.st_ino))
+            .env(RANK_VARIABLE, rank.to_string())
+            .env(SIZE_VARIABLE, self.ranks.to_string())
+            .stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() })
+            .stdout(their_stdout)
+            .stderr(their_stderr);
+        let core = self.cores.iter().cycle().nth(rank as usize).copied();
+        let (launcher, signal_mask, open_files) = (process::getpid(), self.signal_mask, self.open_files);
+        let prepare = move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if process::getppid() != Some(launcher) {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            rustix::io::fcntl_setfd(&theirs, FdFlags::empty())?;
+            core.map_or(Ok(()), |core| sched_setaffinity(None, &core))?;
+            signal_mask.restore();
+            Ok(process::setrlimit(Resource::Nofile, open_files)?)
+        };
+        // SAFETY: `prepare` only makes system calls, and allocates nothing.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        Ok(Spawned { pid: Pid::from_child(&child), control, output: [stdout, stderr] })
+    }
+}
+
+/// The end to read and the end to write.
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
+}
+
+/// If a person is watching, the rank gets a terminal too, so that C's library flushes each line.
+fn terminal() -> Option<(OwnedFd, OwnedFd)> {
+    if !io::stdout().is_terminal() {
+        return None;
+    }
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let reader = pty::openpt(flags).ok()?;
+    pty::unlockpt(&reader).ok()?;
+    let writer = pty::ioctl_tiocgptpeer(&reader, flags).ok()?;
+    // The real terminal translates newlines, and once is enough.
+    let mut settings = termios::tcgetattr(&writer).ok()?;
+    settings.output_modes.remove(OutputModes::OPOST);
+    termios::tcsetattr(&writer, OptionalActions::Now, &settings).ok()?;
+    Some((reader, writer))
+}

@@ -1,0 +1,188 @@
+//! The launcher's loop: it tells the referee what the ranks do, and carries out its orders.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::SendFlags;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::Launch;
+use super::output::Forwarder;
+use super::referee::{Fate, Order, Referee, Verdict};
+use super::signals::Signals;
+use super::spawn::Spawner;
+use super::strays::Strays;
+use crate::Rank;
+use crate::bootstrap::control::Message;
+
+/// The statuses that shells give.
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+struct Child {
+    /// Until it has been reaped, after which the number may be anybody's.
+    pid: Option<Pid>,
+    /// Until it closes.
+    control: Option<UnixStream>,
+    received: Vec<u8>,
+    unsent: Vec<u8>,
+}
+
+struct Supervisor {
+    children: Vec<Child>,
+    referee: Referee,
+    signals: Signals,
+    started: Instant,
+}
+
+pub fn run(launch: &Launch) -> io::Result<Verdict> {
+    let (signals, strays) = (Signals::intercept()?, Strays::adopt()?);
+    let spawner = Spawner::new(launch, signals.original_mask)?;
+    let referee = Referee::new(spawner.ranks, launch.timeout);
+    let mut supervisor = Supervisor { children: Vec::new(), referee, signals, started: Instant::now() };
+    let mut outputs = Vec::new();
+    for rank in 0..spawner.ranks {
+        match spawner.spawn(rank) {
+            Ok(spawned) => {
+                let (pid, control) = (Some(spawned.pid), Some(spawned.control));
+                supervisor.children.push(Child { pid, control, received: Vec::new(), unsent: Vec::new() });
+                outputs.push(spawned.output);
+            }
+            Err(cause) => {
+                (rank..spawner.ranks).for_each(|unstarted| supervisor.referee.never_started(unstarted));
+                supervisor.referee.end(Duration::ZERO, cannot_start(launch, rank, &cause));
+                break;
+            }
+        }
+    }
+    let forwarder = Forwarder::start(outputs, launch.tag_output).inspect_err(|_| strays.kill_all())?;
+    let verdict = supervisor.watch();
+    strays.kill_all();
+    // The rest may wait for a slow reader, and must be interruptible.
+    supervisor.signals.original_mask.restore();
+    forwarder.finish(verdict.message.is_some());
+    Ok(verdict)
+}
+
+fn cannot_start(launch: &Launch, rank: Rank, cause: &io::Error) -> Verdict {
+    let (status, advice) = match cause.kind() {
+        ErrorKind::NotFound => (NOT_FOUND, "; give its path, or add its directory to PATH"),
+        ErrorKind::PermissionDenied => (NOT_EXECUTABLE, "; it must be an executable file"),
+        _ => (NOT_EXECUTABLE, ""),
+    };
+    Verdict {
+        status,
+        message: Some(format!("rank {rank}: cannot run {:?}: {cause}{advice}", launch.program)),
+    }
+}
+
+impl Supervisor {
+    fn watch(&mut self) -> Verdict {
+        loop {
+            self.referee.tick(self.started.elapsed());
+            std::mem::take(&mut self.referee.orders).into_iter().for_each(|order| self.carry_out(order));
+            if let Some(verdict) = self.referee.outcome() {
+                return verdict;
+            }
+            let ready = self.sleep();
+            // Signals first: an interrupt from the terminal also reaches the ranks, and is the cause.
+            self.take_signals();
+            for rank in ready {
+                self.children[rank].send();
+                self.listen(rank);
+            }
+            self.reap();
+        }
+    }
+
+    /// Returns the ranks whose sockets are ready.
+    fn sleep(&self) -> Vec<usize> {
+        let (mut watched, mut ranks) = (vec![PollFd::new(&self.signals, PollFlags::IN)], Vec::new());
+        for (rank, child) in self.children.iter().enumerate() {
+            let wanted = if child.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
+            watched.extend(child.control.iter().map(|control| PollFd::new(control, wanted)));
+            ranks.extend(child.control.iter().map(|_| rank));
+        }
+        let limit = self.referee.deadline().map(|deadline| deadline.saturating_sub(self.started.elapsed()));
+        // An interrupted poll shows nothing ready, and is tried again.
+        let _ = poll(&mut watched, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
+        let is_ready = |(rank, entry): (usize, &PollFd<'_>)| (!entry.revents().is_empty()).then_some(rank);
+        ranks.into_iter().zip(&watched[1..]).filter_map(is_ready).collect()
+    }
+
+    fn take_signals(&mut self) {
+        while let Some(signal) = self.signals.take() {
+            match signal {
+                libc::SIGCHLD => {}
+                libc::SIGUSR1 | libc::SIGUSR2 => self.children.iter().for_each(|child| child.signal(signal)),
+                _ => self.referee.interrupted(self.started.elapsed(), signal),
+            }
+        }
+    }
+
+    fn listen(&mut self, rank: usize) {
+        let (child, mut buffer) = (&mut self.children[rank], [0; 4096]);
+        while let Some(control) = &child.control {
+            match rustix::io::read(control, &mut buffer) {
+                Ok(len @ 1..) => child.received.extend_from_slice(&buffer[..len]),
+                Err(Errno::AGAIN) => return,
+                _ => child.control = None,
+            }
+            while let Some(message) = Message::take(&mut child.received).transpose() {
+                if message.is_err() {
+                    (child.control, child.received) = (None, Vec::new());
+                }
+                self.referee.hear(self.started.elapsed(), rank as Rank, message.ok());
+            }
+        }
+    }
+
+    fn reap(&mut self) {
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+            let Some(rank) = self.children.iter().position(|child| child.pid == Some(pid)) else { continue };
+            self.children[rank].pid = None;
+            self.listen(rank);
+            let fate = status.terminating_signal().map(Fate::Killed);
+            let fate = fate.unwrap_or_else(|| Fate::Exited(status.exit_status().unwrap_or(1) as u8));
+            self.referee.bury(self.started.elapsed(), rank as Rank, fate);
+        }
+    }
+
+    fn carry_out(&mut self, order: Order) {
+        match order {
+            Order::TellAll(message) => {
+                let bytes = message.encode();
+                self.children.iter_mut().for_each(|child| child.tell(&bytes));
+            }
+            Order::Tell(rank, message) => self.children[rank as usize].tell(&message.encode()),
+            Order::Signal(rank, signal) => self.children[rank as usize].signal(signal),
+        }
+    }
+}
+
+impl Child {
+    fn tell(&mut self, bytes: &[u8]) {
+        self.unsent.extend_from_slice(bytes);
+        self.send();
+    }
+
+    fn send(&mut self) {
+        let Some(control) = self.control.as_ref().filter(|_| !self.unsent.is_empty()) else { return };
+        match rustix::net::send(control, &self.unsent, SendFlags::NOSIGNAL) {
+            Ok(sent) => self.unsent = self.unsent.split_off(sent),
+            Err(Errno::AGAIN) => {}
+            // The rank has gone, and its status will say why.
+            Err(_) => self.unsent.clear(),
+        }
+    }
+
+    fn signal(&self, signal: i32) {
+        if let (Some(pid), Some(signal)) = (self.pid, Signal::from_named_raw(signal)) {
+            // It has not been reaped, so the only failure is a program that changed its user.
+            let _ = process::kill_process(pid, signal);
+        }
+    }
+}

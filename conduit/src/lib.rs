@@ -1,0 +1,56 @@
+//! A job of ranks that read and write each other's memory, with the semantics of GASNet-EX.
+//!
+//! Every process [joins](Job::join) the job and [attaches](Job::attach) segments. Ranks on one host are
+//! *neighbours*: they map each other's segments, so that a put is a store. Everything else goes through
+//! [`ucx`]. A program that no launcher started is a job of one.
+//!
+//! ```
+//! use conduit::{Atomic, Job};
+//!
+//! let job = Job::join()?;
+//! let counter = job.attach(8)?;
+//! counter.post(0, 0, Atomic::Add(1u64))?;
+//! job.quiet()?;
+//! job.world().barrier()?;
+//! assert_eq!(counter.fetch(0, 0, Atomic::<u64>::Load)?, u64::from(job.size()));
+//! job.finalize()?;
+//! # Ok::<(), conduit::Error>(())
+//! ```
+
+// Each module imports only those listed before it.
+mod error;
+
+mod bootstrap;
+
+#[doc(hidden)]
+pub mod launch;
+
+mod limits;
+
+mod roster;
+
+mod ranks;
+
+mod event;
+
+mod segment;
+
+mod rma;
+
+mod collective;
+
+mod team;
+
+mod job;
+
+pub use bootstrap::{exit_job, fail};
+pub use collective::Reduction;
+pub use error::{Error, Result};
+pub use event::Event;
+pub use job::Job;
+pub use segment::Segment;
+pub use team::{Buffer, Team};
+pub use ucx::{Atomic, Word};
+
+/// A process's number in its job, from 0.
+pub type Rank = u32;

@@ -1,0 +1,101 @@
+//! What the ranks tell each other at start-up: their addresses, and what decides who are neighbours.
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::Rank;
+use crate::bootstrap::Bootstrap;
+use crate::bootstrap::control::Gathered;
+use crate::error::{Error, Result};
+
+ucx::variable_table! {
+    struct Settings {
+        /// The most ranks that map each other's segments. 0 is no limit, and 1 sends everything through
+        /// a transport.
+        supernode_max_size: u32 = "GASNET_SUPERNODE_MAXSIZE", default "0";
+    }
+}
+
+/// The address and then the bitmap of the rank's CPUs follow it.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Card {
+    supernode_max_size: U32,
+    shares_memory: u8,
+    address_len: U16,
+}
+
+fn read_card(cards: &Gathered, rank: Rank) -> Result<(Card, &[u8], &[u8])> {
+    let parts = Card::read_from_prefix(cards.of(rank)).ok().and_then(|(card, rest)| {
+        let (address, cpus) = rest.split_at_checked(card.address_len.get().into())?;
+        Some((card, address, cpus))
+    });
+    parts.ok_or_else(|| out_of_step(rank))
+}
+
+pub fn out_of_step(rank: Rank) -> Error {
+    Error::Invalid(format!(
+        "rank {rank} is in another collective call; all ranks must make them in the same order"
+    ))
+}
+
+fn own_cpus() -> Vec<u8> {
+    let (allowed, mut bitmap) = (sched_getaffinity(None).unwrap_or_default(), Vec::new());
+    for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)) {
+        bitmap.resize(cpu / 8 + 1, 0);
+        bitmap[cpu / 8] |= 1 << (cpu % 8);
+    }
+    bitmap
+}
+
+pub struct Roster {
+    cards: Gathered,
+    /// The ranks on this host, in order.
+    pub on_this_host: Vec<Rank>,
+    /// Those of them that map this rank's segments, in order. It is among them.
+    pub neighbours: Vec<Rank>,
+    /// This host has more ranks than they have CPUs between them.
+    pub crowded: bool,
+}
+
+impl Roster {
+    /// Collective.
+    pub fn gather(launcher: &dyn Bootstrap, context: &ucx::Context, address: &[u8]) -> Result<Self> {
+        let (own_rank, max_size) = (launcher.rank(), Settings::from_env()?.supernode_max_size);
+        let card = Card {
+            supernode_max_size: max_size.into(),
+            shares_memory: context.shares_memory().into(),
+            address_len: (address.len() as u16).into(),
+        };
+        let cards = launcher.exchange([card.as_bytes(), address, &own_cpus()].concat())?;
+        let (mut on_this_host, mut sharing, mut cpus) = (Vec::new(), Vec::new(), [0u8; CpuSet::MAX_CPU / 8]);
+        for rank in 0..launcher.size() {
+            let (card, address, theirs) = read_card(&cards, rank)?;
+            if card.supernode_max_size.get() != max_size {
+                return Err(Error::Setup(format!(
+                    "GASNET_SUPERNODE_MAXSIZE is {max_size} here and {} on rank {rank}; set it alike on all ranks",
+                    card.supernode_max_size
+                )));
+            }
+            if context.is_on_this_host(address).map_err(|error| Error::at(rank, error))? {
+                on_this_host.push(rank);
+                sharing.extend((card.shares_memory != 0).then_some(rank));
+                cpus.iter_mut().zip(theirs).for_each(|(all, theirs)| *all |= theirs);
+            }
+        }
+        let mut groups = sharing.chunks(if max_size == 0 { usize::MAX } else { max_size as usize });
+        let neighbours =
+            groups.find(|group| group.contains(&own_rank)).map_or(vec![own_rank], <[Rank]>::to_vec);
+        let crowded = on_this_host.len() > cpus.iter().map(|byte| byte.count_ones() as usize).sum();
+        Ok(Self { cards, on_this_host, neighbours, crowded })
+    }
+
+    pub fn address(&self, rank: Rank) -> Result<&[u8]> {
+        read_card(&self.cards, rank).map(|(_, address, _)| address)
+    }
+
+    pub fn is_neighbour(&self, rank: Rank) -> bool {
+        self.neighbours.binary_search(&rank).is_ok()
+    }
+}
