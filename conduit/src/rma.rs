@@ -126,7 +126,7 @@ impl Segment {
 
     /// Where `len` bytes at `offset` of a rank's part are in this process, if that part is mapped.
     #[inline]
-    pub(crate) fn locate(&self, rank: Rank, offset: usize, len: usize) -> Result<Option<*mut u8>> {
+    pub fn locate(&self, rank: Rank, offset: usize, len: usize) -> Result<Option<*mut u8>> {
         let end = offset.saturating_add(len);
         if end > self.smallest_size() && end > self.size_at(rank)? {
             return Err(Error::Invalid(format!(

@@ -75,5 +75,5 @@ pub mod internal {
     pub use crate::memory::copy;
     pub use crate::sys::biased_lock::enable_bias;
     pub use crate::sys::shared_file::create as create_shared_file;
-    pub use crate::sys::thread::spawn as spawn_service_thread;
+    pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};
 }

@@ -1,0 +1,84 @@
+# `make` builds a tree in build/ that is laid out like an installed one.
+PREFIX ?= /usr/local
+CARGO ?= cargo
+OBJCOPY ?= objcopy
+CFLAGS ?= -O3 -g
+PES ?= 4
+
+CARGO_TARGET_DIR ?= target
+RELEASE := $(CARGO_TARGET_DIR)/release
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+SONAME := libshmem.so.0
+WARNINGS := -Wall -Wextra
+
+CAPI := shmem/capi
+HEADERS := $(patsubst $(CAPI)/%,build/%,$(wildcard $(CAPI)/include/*.h $(CAPI)/include/*/*.h))
+OBJECTS := $(patsubst $(CAPI)/c/%.c,build/obj/%.o,$(wildcard $(CAPI)/c/*.c))
+PROGRAMS := build/bin/oshcc build/bin/oshrun
+LIBRARIES := build/lib/libshmem.a build/lib/$(SONAME) build/lib/libshmem.so build/lib/pkgconfig/shmem.pc
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find ucx conduit shmem -name '*.rs' -o -name Cargo.toml)
+
+.PHONY: all run test bench install clean
+.DELETE_ON_ERROR:
+
+all: $(PROGRAMS) $(HEADERS) $(LIBRARIES)
+
+run: all
+	build/bin/oshcc -O2 examples/heat.c -o build/heat
+	build/bin/oshrun -n $(PES) build/heat
+
+test: all
+	$(CARGO) test --locked --workspace
+
+bench: all
+	bench/run build "$(PEER)"
+
+install: all
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
+	for file in $(patsubst build/%,%,$(HEADERS) $(filter-out %.so,$(LIBRARIES))); do \
+	    install -D -m 644 "build/$$file" "$(DESTDIR)$(PREFIX)/$$file" || exit; \
+	done
+	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libshmem.so"
+
+clean:
+	rm -rf build
+	$(CARGO) clean
+
+# Cargo runs only when a source has changed, so that `sudo make install` needs no Rust.
+build/obj/rust.stamp: $(RUST_SOURCES)
+	$(CARGO) build --locked --release --package shmem --package shmem-capi
+	@mkdir -p $(@D) && touch $@
+
+build/obj/%.o: $(CAPI)/c/%.c $(CAPI)/c/internal.h $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -fPIC -fwrapv $(WARNINGS) -Ibuild/include $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+build/include/%: $(CAPI)/include/%
+	@install -D -m 644 $< $@
+
+build/bin/oshcc: $(CAPI)/bin/oshcc
+	@install -D $< $@
+
+build/bin/oshrun: build/obj/rust.stamp
+	@install -D $(RELEASE)/oshrun $@
+
+# One object in which only the interface is global, so that it cannot clash with other Rust libraries.
+build/obj/libshmem.o: build/obj/rust.stamp $(OBJECTS) $(CAPI)/exports.txt
+	$(CC) -r -nostdlib -Wl,--force-group-allocation -o $@ $(OBJECTS) $(RELEASE)/libshmem_capi.a
+	$(OBJCOPY) --remove-section='.llvm*' --wildcard --keep-global-symbols=$(CAPI)/exports.txt $@
+
+build/lib/libshmem.a: build/obj/libshmem.o
+	@mkdir -p $(@D)
+	$(AR) rcs $@ $<
+
+# The library's threads and exit handler outlast a dlclose, hence nodelete.
+build/lib/$(SONAME): build/obj/libshmem.o
+	@mkdir -p $(@D)
+	$(CC) -shared $(LDFLAGS) -o $@ $< -pthread -ldl -lm -Wl,-soname,$(SONAME),--gc-sections,-z,defs,-z,nodelete
+
+build/lib/libshmem.so: build/lib/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+build/lib/pkgconfig/shmem.pc: $(CAPI)/shmem.pc.in Cargo.toml
+	@mkdir -p $(@D)
+	@sed 's/@VERSION@/$(VERSION)/' $< > $@

@@ -1,0 +1,109 @@
+//! First-come, first-served locks.
+//!
+//! A lock is a queue of PEs (Mellor-Crummey and Scott), in which each waits on its own memory. The first
+//! half of the `long` is the queue's tail, on one PE. The second half is each PE's own node. Both name a PE
+//! by its number plus one.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+use conduit::{Atomic, Error, Rank, Result, Segment};
+
+use crate::runtime::{Runtime, check_aligned};
+
+const NOBODY: u32 = 0;
+/// Set in the node of the PE that holds the lock. The other bits name the PE that is next.
+const HELD: u32 = 1 << 31;
+const NODE: usize = size_of::<u32>();
+
+struct Lock<'a> {
+    segment: &'a Segment,
+    offset: usize,
+    /// The PE that has the tail. Locks are spread over the PEs.
+    home: Rank,
+    own_name: u32,
+    own_node: &'a AtomicU32,
+}
+
+impl Lock<'_> {
+    fn update_tail(&self, atomic: Atomic<u32>) -> Result<u32> {
+        self.segment.fetch(self.home, self.offset, atomic)
+    }
+
+    fn mark_node(&self, name: u32, bits: u32) -> Result<()> {
+        self.segment.post(name - 1, self.offset + NODE, Atomic::Or(bits))
+    }
+
+    fn is_held_here(&self) -> bool {
+        self.own_node.load(SeqCst) & HELD != 0
+    }
+
+    fn successor(&self) -> u32 {
+        self.own_node.load(SeqCst) & !HELD
+    }
+}
+
+impl Runtime {
+    fn lock(&self, address: *mut u8) -> Result<Lock<'_>> {
+        let (segment, offset) = self.resolve("lock", address, size_of::<u64>())?;
+        check_aligned("lock", address, size_of::<u64>())?;
+        Ok(Lock {
+            segment,
+            offset,
+            home: (offset / size_of::<u64>() % self.job.size() as usize) as Rank,
+            own_name: self.job.rank() + 1,
+            // SAFETY: the word is symmetric and aligned.
+            own_node: unsafe { AtomicU32::from_ptr(address.wrapping_add(NODE).cast()) },
+        })
+    }
+
+    /// `shmem_set_lock`.
+    pub fn set_lock(&self, address: *mut u8) -> Result<()> {
+        let lock = self.lock(address)?;
+        let misused = || {
+            Error::Invalid(format!(
+                "lock {address:p} is held by this PE already, or was not set to 0 before its first use"
+            ))
+        };
+        if lock.own_node.load(SeqCst) != 0 {
+            return Err(misused());
+        }
+        match lock.update_tail(Atomic::Swap(lock.own_name))? {
+            NOBODY => _ = lock.own_node.fetch_or(HELD, SeqCst),
+            before if before > self.job.size() || before == lock.own_name => return Err(misused()),
+            before => {
+                lock.mark_node(before, lock.own_name)?;
+                self.job.wait_until(|| lock.is_held_here())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `shmem_test_lock`: true if this call took the lock.
+    pub fn try_lock(&self, address: *mut u8) -> Result<bool> {
+        let lock = self.lock(address)?;
+        let taken = lock.update_tail(Atomic::CompareSwap { expected: NOBODY, new: lock.own_name })? == NOBODY;
+        if taken {
+            lock.own_node.fetch_or(HELD, SeqCst);
+        }
+        Ok(taken)
+    }
+
+    /// `shmem_clear_lock`.
+    pub fn clear_lock(&self, address: *mut u8) -> Result<()> {
+        let lock = self.lock(address)?;
+        if !lock.is_held_here() {
+            return Err(Error::Invalid(format!("lock {address:p} is not held by this PE; set it first")));
+        }
+        self.job.quiet()?;
+        let leave = Atomic::CompareSwap { expected: lock.own_name, new: NOBODY };
+        if lock.successor() == NOBODY && lock.update_tail(leave)? != lock.own_name {
+            // Somebody has joined the queue, and is about to say so.
+            self.job.wait_until(|| lock.successor() != NOBODY)?;
+        }
+        match lock.own_node.swap(0, SeqCst) & !HELD {
+            NOBODY => Ok(()),
+            next => lock.mark_node(next, HELD),
+        }
+    }
+}
