@@ -12,6 +12,8 @@ use crate::settings::Settings;
 use crate::statics;
 
 const DEFAULT_HEAP: usize = 256 << 20;
+/// A `long double`.
+const LONGEST_SCALAR: usize = 16;
 
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(null_mut());
 /// The calls of `init` that have had no `finalize` yet.
@@ -32,7 +34,7 @@ pub struct Runtime {
 #[repr(C)]
 struct Window {
     start: usize,
-    size: usize,
+    limit: usize,
     peers: *const AtomicPtr<u8>,
 }
 
@@ -41,8 +43,8 @@ struct Window {
 pub struct InlineState {
     heap: Window,
     statics: Window,
-    n_pes: u32,
-    all_mapped: u32,
+    n_pes: usize,
+    all_mapped: usize,
 }
 
 fn attach_heap(job: &Job, settings: &Settings) -> Result<Segment> {
@@ -138,13 +140,13 @@ impl Runtime {
     pub fn inline_state(&self) -> InlineState {
         let window = |segment: Option<&Segment>| Window {
             start: segment.map_or(0, |segment| segment.as_ptr().addr()),
-            size: segment.map_or(0, Segment::smallest_size),
+            limit: segment.map_or(0, |segment| segment.smallest_size() + 1 - LONGEST_SCALAR),
             peers: segment.map_or(std::ptr::null(), |segment| segment.mapped_so_far().as_ptr()),
         };
         InlineState {
             heap: window(Some(&self.heap)),
             statics: window(self.statics.iter().max_by_key(|segment| segment.size())),
-            n_pes: self.job.size(),
+            n_pes: self.job.size() as usize,
             all_mapped: self.job.all_mapped().into(),
         }
     }

@@ -1,6 +1,8 @@
 //! Reading and writing memory that another process may change meanwhile, where a slice would be unsound.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -34,8 +36,30 @@ pub unsafe fn copy(source: *const u8, target: *mut u8, len: usize) {
             2 => one_word!(AtomicU16, u16),
             1 => one_word!(AtomicU8, u8),
             0 => {}
+            _ if SWEPT.contains(&len) => sweep(source, target, len),
             _ => std::ptr::copy(source, target, len),
         }
+    }
+}
+
+/// Copies that overflow a core's own cache, but not by so much that what stays in it is negligible.
+const SWEPT: RangeInclusive<usize> = 512 << 10..=4 << 20;
+const SWEEP_STEP: usize = 64 << 10;
+
+/// Copies in the opposite direction to the thread's last such copy. Going the same way each time would
+/// evict every line just before it is needed again, when one source goes to several targets or a buffer
+/// is reused. For memory that is not cached, the direction makes no difference.
+///
+/// # Safety
+/// As for [`copy`].
+#[inline(never)]
+unsafe fn sweep(source: *const u8, target: *mut u8, len: usize) {
+    thread_local!(static BACKWARDS: Cell<bool> = const { Cell::new(true) });
+    let backwards = BACKWARDS.replace(!BACKWARDS.get()) && source.addr().abs_diff(target.addr()) >= len;
+    let step = if backwards { SWEEP_STEP } else { len };
+    for offset in (0..len).step_by(step).rev() {
+        // SAFETY: the piece lies within both ranges.
+        unsafe { std::ptr::copy(source.add(offset), target.add(offset), step.min(len - offset)) };
     }
 }
 
@@ -122,5 +146,25 @@ impl RawBytes<'_> {
         let mut joined = Vec::with_capacity(Self::total(parts));
         parts.iter().for_each(|part| part.append_to(&mut joined));
         joined
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_are_exact_in_both_directions_and_when_they_overlap() {
+        let len = SWEPT.start() + 12_345;
+        let mut memory = vec![0; 3 * len];
+        for (from, to) in [(0, len), (0, len), (2 * len, 3), (2 * len, 3), (9, 0), (9, 0), (0, 9), (0, 9)] {
+            fastrand::fill(&mut memory);
+            let mut expected = memory.clone();
+            expected.copy_within(from..from + len, to);
+            let start = memory.as_mut_ptr();
+            // SAFETY: both ranges lie in the vector.
+            unsafe { copy(start.add(from), start.add(to), len) };
+            assert!(memory == expected, "from {from} to {to}");
+        }
     }
 }
