@@ -1,0 +1,213 @@
+//! Installing Culvert, compiling programs with it, and running commands under a time limit.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+pub type Settings = &'static [(&'static str, &'static str)];
+
+pub const MAPPED: Settings = &[];
+pub const TCP: Settings = &[("UCX_TLS", "tcp,self")];
+/// Pairs of PEs map each other, and reach the rest through rings.
+pub const MIXED: Settings = &[("GASNET_SUPERNODE_MAXSIZE", "2")];
+
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A tree that was installed in one place and then moved to another, with a space in its name.
+pub fn prefix() -> &'static Path {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("jobs");
+        let (installed, moved) = (scratch.join("installed"), scratch.join("moved here"));
+        let _ = std::fs::remove_dir_all(&scratch);
+        let mut make = Command::new("make");
+        make.current_dir(checkout()).args([
+            "install",
+            "DESTDIR=",
+            &format!("PREFIX={}", installed.display()),
+        ]);
+        let output = make.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        std::fs::rename(installed, &moved).unwrap();
+        moved
+    });
+    &PREFIX
+}
+
+/// Compiles a source of the checkout, once for each set of flags.
+pub fn compile(source: &str, flags: &[&str]) -> PathBuf {
+    static BUILT: LazyLock<Mutex<HashMap<String, Arc<OnceLock<PathBuf>>>>> = LazyLock::new(Mutex::default);
+    let name = format!("{source}{}", flags.concat()).replace('/', "-");
+    let slot = BUILT.lock().unwrap().entry(name.clone()).or_default().clone();
+    let build = || {
+        let program = prefix().with_file_name(name);
+        let oshcc =
+            Run::new(prefix().join("bin/oshcc")).args(["-O2", "-Wall", "-Wextra", "-Werror"]).args(flags);
+        oshcc.arg(checkout().join(source)).arg("-o").arg(&program).finish().expect_status(0);
+        program
+    };
+    slot.get_or_init(build).clone()
+}
+
+/// Says that a test cannot run here. In CI that is a failure.
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
+    // Straight to the stream, since the test runner hides what passing tests print.
+    writeln!(std::io::stderr(), "\nSKIPPED {}: {reason}", std::thread::current().name().unwrap()).unwrap();
+}
+
+/// A command in an empty directory of its own, with none of the caller's Culvert variables.
+pub struct Run {
+    command: Command,
+    directory: TempDir,
+}
+
+pub fn oshrun(pes: usize) -> Run {
+    Run::new(prefix().join("bin/oshrun")).args(["-n", &pes.to_string()])
+}
+
+impl Run {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let (mut command, directory) = (Command::new(program), TempDir::new().unwrap());
+        command.env_clear().env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap()));
+        command.env("TMPDIR", directory.path()).current_dir(&directory);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { command, directory }
+    }
+
+    pub fn arg(self, argument: impl AsRef<OsStr>) -> Self {
+        self.args([argument])
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn shell(self, script: &str) -> Self {
+        self.args(["sh", "-c", script])
+    }
+
+    pub fn with(mut self, settings: &[(&str, &str)]) -> Self {
+        self.command.envs(settings.iter().copied());
+        self
+    }
+
+    pub fn start(mut self) -> Running {
+        Running { child: self.command.spawn().unwrap(), run: self }
+    }
+
+    pub fn finish(self) -> Outcome {
+        self.start().finish()
+    }
+}
+
+pub struct Running {
+    pub child: Child,
+    run: Run,
+}
+
+fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    let started = Instant::now();
+    while !condition() {
+        if started.elapsed() > TIME_LIMIT {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    true
+}
+
+fn read_all(stream: Option<impl Read + Send + 'static>) -> std::thread::JoinHandle<String> {
+    std::thread::spawn(|| stream.map_or(Ok(String::new()), std::io::read_to_string).unwrap())
+}
+
+impl Running {
+    /// Waits for the first byte of output.
+    pub fn once_it_prints(mut self) -> Self {
+        self.child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        self
+    }
+
+    pub fn signal(self, signal: rustix::process::Signal) -> Self {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        self
+    }
+
+    /// Everything that the command starts shares its directory.
+    fn survivors(&self) -> usize {
+        let ours = self.run.directory.path().canonicalize().ok();
+        let processes = std::fs::read_dir("/proc").unwrap().flatten();
+        processes.filter(|process| std::fs::read_link(process.path().join("cwd")).ok() == ours).count()
+    }
+
+    /// Also checks that no process and no file is left.
+    pub fn finish(mut self) -> Outcome {
+        drop(self.child.stdin.take());
+        let (stdout, stderr) = (read_all(self.child.stdout.take()), read_all(self.child.stderr.take()));
+        if !eventually(|| self.child.try_wait().unwrap().is_some()) {
+            self.child.kill().unwrap();
+            panic!("{:?} hangs", self.run.command);
+        }
+        let (status, command) = (self.child.wait().unwrap().code(), format!("{:?}", self.run.command));
+        // A launcher that is killed cannot wait for its ranks.
+        let none_left =
+            if status.is_some() { self.survivors() == 0 } else { eventually(|| self.survivors() == 0) };
+        assert!(none_left, "{command} left a process behind");
+        assert_eq!(
+            std::fs::read_dir(&self.run.directory).unwrap().count(),
+            0,
+            "{command} left a file behind"
+        );
+        Outcome { command, status, stdout: stdout.join().unwrap(), stderr: stderr.join().unwrap() }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    command: String,
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn expect_status(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{}\n{}", self.command, self.stderr);
+        self
+    }
+
+    /// Every PE printed "ok", and nothing else was printed.
+    #[track_caller]
+    pub fn expect_ok_from(self, pes: usize) {
+        assert!(
+            self.status == Some(0) && self.stdout == "ok\n".repeat(pes) && self.stderr.is_empty(),
+            "{self:#?}"
+        );
+    }
+
+    /// Standard error is one line, with all these parts.
+    #[track_caller]
+    pub fn expect_message(self, status: i32, parts: &[&str]) -> Self {
+        let complete =
+            self.stderr.lines().count() == 1 && parts.iter().all(|part| self.stderr.contains(part));
+        assert!(self.status == Some(status) && complete, "expected {status} and {parts:?}: {self:#?}");
+        self
+    }
+
+    pub fn sorted_lines(&self) -> Vec<&str> {
+        let mut lines = Vec::from_iter(self.stdout.lines());
+        lines.sort();
+        lines
+    }
+}

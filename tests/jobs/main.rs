@@ -1,0 +1,7 @@
+//! Whole jobs, compiled with an installed `oshcc` and started with its `oshrun`.
+
+mod bad_input;
+mod harness;
+mod installed;
+mod launcher;
+mod programs;

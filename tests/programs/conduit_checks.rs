@@ -1,0 +1,92 @@
+//! Exercises the conduit's Rust interface on every rank of a job.
+
+use conduit::{Atomic, Buffer, Error, Job, Reduction, Result};
+
+/// Segments of different sizes, and accesses up to their very ends.
+fn segments(job: &Job) -> Result<()> {
+    let (rank, next) = (job.rank(), (job.rank() + 1) % job.size());
+    let size_of_rank = |rank: u32| 100 + 5000 * rank as usize;
+    let segment = job.attach(size_of_rank(rank))?;
+    assert_eq!((segment.size_at(next)?, segment.smallest_size()), (size_of_rank(next), 100));
+    assert_eq!(segment.map(next)?.is_some(), job.neighbours().contains(&next));
+
+    let last_word = size_of_rank(next) - 4;
+    segment.put(next, last_word, &rank.to_ne_bytes())?;
+    job.fence()?;
+    assert_eq!(segment.fetch(next, last_word, Atomic::Add(1))?, rank);
+    let mut word = [0; 4];
+    // SAFETY: `word` outlives the event.
+    let mut event = unsafe { segment.start_get(next, last_word, word.as_mut_ptr(), 4) }?;
+    job.wait_until(|| event.test() != Ok(false))?;
+    event.wait()?;
+    assert_eq!(u32::from_ne_bytes(word), rank + 1);
+
+    let refusals = [
+        segment.put(next, last_word + 1, &word),
+        segment.get(next, usize::MAX, &mut word),
+        segment.post(next, 2, Atomic::Add(1u32)),
+        segment.put(job.size(), 0, &[]),
+    ];
+    assert!(refusals.iter().all(|refusal| matches!(refusal, Err(Error::Invalid(_)))), "{refusals:?}");
+    job.world().barrier()
+}
+
+/// Memory that neighbours cannot map, fenced against a flag that they can.
+fn own_memory(job: &Job) -> Result<()> {
+    let (mut memory, next) = (vec![0u8; 1 << 20], (job.rank() + 1) % job.size());
+    // SAFETY: the segment is dropped before `memory` is used again.
+    let (data, flags) = (unsafe { job.attach_existing(memory.as_mut_ptr(), 1 << 20, None) }?, job.attach(8)?);
+    data.put(next, 0, &vec![7; 1 << 20])?;
+    job.fence()?;
+    flags.post(next, 0, Atomic::Swap(1u64))?;
+    job.wait_until(|| flags.fetch(job.rank(), 0, Atomic::Load) == Ok(1u64))?;
+    let mut last = [0];
+    data.get(job.rank(), (1 << 20) - 1, &mut last)?;
+    assert_eq!(last, [7]);
+    job.quiet()?;
+    job.world().barrier()?;
+    drop(data);
+    assert!(memory.iter().all(|&byte| byte == 7));
+    Ok(())
+}
+
+unsafe extern "C" fn add_bytes(left: *mut u8, right: *const u8, count: usize) {
+    // SAFETY: the conduit passes two arrays of `count` elements.
+    (0..count).for_each(|index| unsafe { *left.add(index) += *right.add(index) });
+}
+
+fn collectives_on_private_memory(job: &Job) -> Result<()> {
+    let (world, last) = (job.world(), job.size() - 1);
+    for len in [0, 1, 64, 65, 65_536, 65_537] {
+        let (mut sum, mut news) = (vec![1u8; len], vec![job.rank() as u8; len]);
+        let (sum_buffer, news_buffer) =
+            (Buffer::Private(sum.as_mut_ptr()), Buffer::Private(news.as_mut_ptr()));
+        // SAFETY: both buffers hold `len` bytes.
+        unsafe {
+            world.reduce_all(
+                sum_buffer,
+                sum_buffer,
+                len,
+                Reduction { element_size: 1, combine: add_bytes },
+            )?;
+            world.broadcast(last, news_buffer, news_buffer, len)?;
+        }
+        assert!(sum == vec![job.size() as u8; len] && news == vec![last as u8; len]);
+    }
+    assert!(matches!(job.strided_team(0, 1, job.size() + 1), Err(Error::Invalid(_))));
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    for _ in 0..2 {
+        let job = Job::join()?;
+        assert!(matches!(Job::join(), Err(Error::Invalid(_))));
+        segments(&job)?;
+        own_memory(&job)?;
+        collectives_on_private_memory(&job)?;
+        assert!(matches!(job.attach(job.max_segment_size() + 4096), Err(Error::OutOfMemory(_))));
+        job.finalize()?;
+    }
+    println!("ok");
+    Ok(())
+}
