@@ -10,6 +10,7 @@ use crate::collective::{Members, PostOffice};
 use crate::error::{Error, Result};
 use crate::ranks::Ranks;
 use crate::segment::Segment;
+use crate::stall::Awaiting;
 use crate::team::{Commons, Team};
 use crate::{Rank, bootstrap};
 
@@ -18,8 +19,8 @@ static JOINED: AtomicBool = AtomicBool::new(false);
 /// This process's membership of its job.
 ///
 /// If a rank dies, the launcher ends all others. A rank that exits with status 0 without
-/// [`finalize`](Self::finalize) keeps serving the others until they exit too, and a rank that then waits
-/// for long gets an error.
+/// [`finalize`](Self::finalize) keeps serving the others until they exit too. The launcher also
+/// ends a job whose other ranks all wait in vain for ranks that have exited or are finalizing.
 pub struct Job {
     ranks: Arc<Ranks>,
     commons: Arc<Commons>,
@@ -36,7 +37,7 @@ impl Job {
         // Before the first thread starts, when it is quick.
         ucx::internal::enable_bias();
         let (launcher, office) = (bootstrap::current()?, PostOffice::default());
-        launcher.joined();
+        launcher.join()?;
         let ranks = Arc::new(Ranks::meet(launcher, |worker| office.open_on(worker))?);
         let commons = Arc::new(Commons::new(&ranks, office)?);
         let everyone = Members { first: 0, stride: 1, size: ranks.count };
@@ -47,8 +48,9 @@ impl Job {
     /// Completes this rank's operations and waits until every rank has done so. Collective.
     pub fn finalize(self) -> Result<()> {
         self.quiet()?;
-        self.ranks.launcher.exchange(Vec::new())?;
-        self.ranks.launcher.finalized();
+        // Ranks that still wait after this cannot be waiting for this one's messages.
+        self.ranks.worker.drain().map_err(|error| self.ranks.blame(error))?;
+        self.ranks.launcher.finalize()?;
         JOINED.store(false, Ordering::SeqCst);
         Ok(())
     }
@@ -164,8 +166,8 @@ impl Job {
 
     /// Makes progress until `condition` holds, which may depend on memory that other ranks write.
     #[inline]
-    pub fn wait_until(&self, condition: impl FnMut() -> bool) -> Result<()> {
-        self.ranks.wait_until(condition)
+    pub fn wait_until(&self, condition: impl FnMut() -> bool) {
+        self.ranks.wait_until(Awaiting::Something, condition);
     }
 }
 

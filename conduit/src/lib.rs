@@ -29,6 +29,8 @@ mod limits;
 
 mod roster;
 
+mod stall;
+
 mod ranks;
 
 mod event;

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
 
 use ucx::{Config, Context, Endpoint, Request, Worker};
 
@@ -12,11 +11,10 @@ use crate::bootstrap::Bootstrap;
 use crate::error::{Error, Result};
 use crate::limits::MemoryLimit;
 use crate::roster::Roster;
+use crate::stall::{self, Awaiting, Stall};
 
 /// The most operations that may be under way with nobody waiting for them.
 const MAX_IMPLICIT: usize = 500;
-/// A wait this long, while a rank has left without finalizing, is taken to be a wait for that rank.
-pub const PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Ranks {
     pub own: Rank,
@@ -133,28 +131,21 @@ impl Ranks {
 
     /// Finds the rank behind an error that names none.
     #[cold]
-    fn blame(&self, error: ucx::Error) -> Error {
+    pub fn blame(&self, error: ucx::Error) -> Error {
         let failure =
             |(rank, slot): (Rank, &OnceLock<Endpoint>)| Some(Error::at(rank, slot.get()?.status().err()?));
         (0..).zip(&self.endpoints).find_map(failure).unwrap_or_else(|| error.into())
     }
 
     #[inline]
-    pub fn wait_until(&self, mut condition: impl FnMut() -> bool) -> Result<()> {
-        while !self.worker.wait_for(PATIENCE, &mut condition) {
-            self.check_for_departure()?;
+    pub fn wait_until(&self, awaiting: Awaiting, mut condition: impl FnMut() -> bool) {
+        let mut stall = None;
+        while !self.worker.wait_for(stall::INTERVAL, &mut condition) {
+            stall.get_or_insert_with(|| self.stall(awaiting)).note();
         }
-        Ok(())
     }
 
-    /// Call this after a wait of `PATIENCE`.
-    #[cold]
-    pub fn check_for_departure(&self) -> Result<()> {
-        match self.launcher.departed() {
-            Some((rank, known)) if known.elapsed() > PATIENCE => Err(Error::Invalid(format!(
-                "rank {rank} has exited with status 0 without finalizing, and this rank is still waiting"
-            ))),
-            _ => Ok(()),
-        }
+    pub fn stall(&self, awaiting: Awaiting) -> Stall<'_> {
+        Stall::new(self.launcher, &self.worker, awaiting)
     }
 }

@@ -8,6 +8,7 @@ use crate::collective::{Block, Board, Members, Post, PostOffice, Reduction, SMAL
 use crate::error::{Error, Result};
 use crate::ranks::Ranks;
 use crate::segment::Segment;
+use crate::stall::Awaiting;
 
 /// Each rank has this much for the boards of the teams that it leads. Further teams use messages.
 const BOARD_SPACE: usize = 1 << 20;
@@ -82,8 +83,9 @@ impl Team {
         let mut state = self.enter()?;
         match state.board() {
             Some(board) => board.barrier(self.ranks()),
-            None => self.barrier_by_messages(&mut state),
+            None => self.barrier_by_messages(&mut state)?,
         }
+        Ok(())
     }
 
     /// Copies `len` bytes from the `source` of the member `root` to the `target` of all others.
@@ -115,13 +117,12 @@ impl Team {
                 let post = self.post(&mut state);
                 post.run(algorithms::broadcast(&post, root, data))?;
                 state.broadcasts_ahead += 1;
-                if state.broadcasts_ahead < MAX_BROADCASTS_AHEAD {
-                    Ok(())
-                } else {
-                    self.barrier_by_messages(&mut state)
+                if state.broadcasts_ahead >= MAX_BROADCASTS_AHEAD {
+                    self.barrier_by_messages(&mut state)?;
                 }
             }
         }
+        Ok(())
     }
 
     /// Combines `count` elements of every member's `source` into every member's `target`. Operands keep
@@ -157,9 +158,10 @@ impl Team {
             ),
             _ => {
                 let post = self.post(&mut state);
-                post.run(algorithms::reduce_all(&post, own_source, own_target, reduction))
+                post.run(algorithms::reduce_all(&post, own_source, own_target, reduction))?;
             }
         }
+        Ok(())
     }
 
     /// Copies block `j` of member `i`'s `source` to block `i` of member `j`'s `target`, for blocks of
@@ -179,9 +181,10 @@ impl Team {
             }
             _ => {
                 let post = self.post(&mut state);
-                post.run(algorithms::all_to_all(&post, own_source, own_target))
+                post.run(algorithms::all_to_all(&post, own_source, own_target))?;
             }
         }
+        Ok(())
     }
 
     fn ranks(&self) -> &Arc<Ranks> {
@@ -227,12 +230,22 @@ impl Team {
     fn post(&self, state: &mut State) -> Post<'_> {
         state.sequence = state.sequence.wrapping_add(1);
         let (members, index, sequence) = (self.members, self.index, state.sequence);
-        Post { ranks: self.ranks(), office: &self.commons.office, members, index, sequence }
+        Post {
+            ranks: self.ranks(),
+            office: &self.commons.office,
+            members,
+            index,
+            sequence,
+            awaiting: Awaiting::Something,
+        }
     }
 
     fn barrier_by_messages(&self, state: &mut State) -> Result<()> {
         state.broadcasts_ahead = 0;
-        let post = self.post(state);
+        let mut post = self.post(state);
+        if self.size() == self.ranks().count {
+            post.awaiting = Awaiting::Everyone;
+        }
         post.run(algorithms::barrier(&post))
     }
 

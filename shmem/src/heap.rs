@@ -6,6 +6,7 @@ use std::sync::{MutexGuard, PoisonError};
 
 use bytesize::ByteSize;
 use conduit::{Error, Result};
+use rustix::mm::{Advice, madvise};
 
 use crate::allocator::Allocator;
 use crate::runtime::Runtime;
@@ -22,6 +23,9 @@ impl Runtime {
         }
         let block = self.allocator().allocate(size);
         let start = block.as_ref().map_or(null_mut(), |block| self.heap.as_ptr().wrapping_add(block.offset));
+        if let Some(block) = block.as_ref().filter(|block| block.used_before < size) {
+            self.include_in_core_dumps(block.offset + size);
+        }
         match block {
             // SAFETY: the block lies in the heap, and no PE uses it before the barrier.
             Some(block) if zeroed => unsafe { start.write_bytes(0, block.used_before) },
@@ -29,6 +33,12 @@ impl Runtime {
             _ => {}
         }
         self.barrier_all().map(|()| start)
+    }
+
+    /// Segments are left out by default, since a dump writes even the pages that were never touched.
+    fn include_in_core_dumps(&self, len: usize) {
+        // SAFETY: the range lies in the heap, and the advice does not change what it holds.
+        let _only_advice = unsafe { madvise(self.heap.as_ptr().cast(), len, Advice::LinuxDoDump) };
     }
 
     /// Few programs check for null, and the crash that follows would not say why.
@@ -43,11 +53,8 @@ impl Runtime {
         let _ = std::io::stderr().write_all(text.as_bytes());
     }
 
-    /// `shmem_free`.
+    /// `shmem_free`, of a pointer that is not null.
     pub fn free(&self, block: *mut u8) -> Result<()> {
-        if block.is_null() {
-            return Ok(());
-        }
         let offset = block.addr().wrapping_sub(self.heap.as_ptr().addr());
         if !self.allocator().is_live(offset) {
             return Err(Error::Invalid(format!(

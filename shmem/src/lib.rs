@@ -29,5 +29,6 @@ pub mod internal {
     pub use crate::collective::ActiveSet;
     pub use crate::rma::{Completion, Strides};
     pub use crate::runtime::{InlineState, Runtime};
+    pub use crate::statics::prepare_for_forks;
     pub use crate::wait::Comparison;
 }

@@ -18,7 +18,7 @@ const LONGEST_SCALAR: usize = 16;
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(null_mut());
 /// The calls of `init` that have had no `finalize` yet.
 static DEPTH: Mutex<usize> = Mutex::new(0);
-/// `global_exit` is running this process's exit handlers.
+/// `global_exit` is running this process's exit handlers, whose collective calls no PE would join.
 static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// One PE's OpenSHMEM.
@@ -99,7 +99,6 @@ impl Runtime {
     /// # Safety
     /// No other thread may be using the runtime, and none may use a reference to it afterwards.
     pub unsafe fn finalize() -> Result<()> {
-        // The other PEs are being ended, and would never join in.
         if EXITING.load(Ordering::Relaxed) {
             return Ok(());
         }
@@ -160,6 +159,9 @@ impl Runtime {
     /// `shmem_barrier_all`.
     #[inline]
     pub fn barrier_all(&self) -> Result<()> {
+        if EXITING.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         self.job.quiet()?;
         self.job.world().barrier()
     }

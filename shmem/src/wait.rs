@@ -62,7 +62,7 @@ impl Runtime {
     /// The `wait_until` routines.
     #[inline]
     pub fn wait_until(&self, comparison: Comparison) -> Result<()> {
-        self.job.wait_until(self.tester(comparison)?)
+        self.tester(comparison).map(|holds| self.job.wait_until(holds))
     }
 
     /// The `test` routines.

@@ -14,6 +14,16 @@ static void stay_busy(void) {
     for (;;) __asm__ volatile("");
 }
 
+static void *heap_at_exit;
+
+static void clean_up(void) {
+    shmem_free(heap_at_exit);
+    shmem_finalize();
+    printf(", cleaned up");
+}
+
+static void checkpoint(int signal_number) { _exit(write(1, "saved\n", 6) == 6 ? 0 : signal_number); }
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
 #define ON(NAME) if (!strcmp(argv[1], NAME))
@@ -27,7 +37,8 @@ int main(int argc, char **argv) {
         /* The last PE is long gone from main when PE 0 reads its memory. */
         *heap = me;
         shmem_barrier_all();
-        if (me == 0) usleep(700000), printf("%ld\n", shmem_long_g(heap, pes - 1));
+        if (me == 1) usleep(900000), shmem_long_p(&word, 1, 0);
+        if (me == 0) shmem_long_wait_until(&word, SHMEM_CMP_EQ, 1), printf("%ld\n", shmem_long_g(heap, pes - 1));
         return 0;
     }
     ON("exhausted") {
@@ -36,8 +47,14 @@ int main(int argc, char **argv) {
     }
     ON("after-finalize") shmem_finalize(), shmem_long_p(heap, 1, 0);
     ON("sizes-differ") shmem_broadcast64(heap, &word, is_last, 0, 0, 0, pes, work_sync), shmem_barrier_all();
+    ON("finalize-early") is_last ? shmem_finalize() : me ? shmem_barrier_all() : shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
+    ON("exit-0-awaited") is_last ? exit(0) : shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
+    ON("announce") if (me == 1) signal(SIGTERM, checkpoint);
     printf("unfinished %d", me);
     shmem_barrier_all();
+    /* A PE that is blocked reading holds the lock of its newest stream. */
+    int silent[2];
+    ON("global-exit-7") if (me == 2 && pipe(silent) == 0) getc(fdopen(silent[0], "r"));
     if (!is_last) stay_busy();
 
     ON("crash") raise(SIGSEGV);
@@ -45,8 +62,8 @@ int main(int argc, char **argv) {
     ON("exit-3") exit(3);
     ON("exit-0") exit(0);
     ON("vanish") _exit(0);
-    ON("global-exit-0") atexit(shmem_finalize), shmem_global_exit(0);
-    ON("global-exit-7") shmem_global_exit(7);
+    ON("global-exit-0") heap_at_exit = heap, atexit(clean_up), shmem_global_exit(0);
+    ON("global-exit-7") usleep(50000), shmem_global_exit(7);
     ON("announce") puts(""), fflush(stdout), stay_busy();
     ON("pe-too-high") shmem_long_p(heap, 1, pes);
     ON("pe-negative") shmem_long_atomic_fetch_add(&word, 1, -1);

@@ -10,7 +10,7 @@
 #define HEAP (3 << 19)
 #define HUGE (1 << 30)
 
-static long initialised = 42, set_early, untouched;
+static long initialised = 42, set_early, untouched, preparing, is_child;
 static char huge[HUGE];
 
 static void *idle(void *unused) {
@@ -18,12 +18,29 @@ static void *idle(void *unused) {
     return unused;
 }
 
+static void prepare_fork(void) { preparing++; }
+static void enter_child(void) { is_child = 1; }
+
 static long resident_kib(void) {
     long pages = -1;
     FILE *file = fopen("/proc/self/statm", "r");
     CHECK(file && fscanf(file, "%*d %ld", &pages) == 1);
     fclose(file);
     return pages * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+/* Whether a core dump would leave the address out. */
+static int is_undumped(void *address) {
+    FILE *maps = fopen("/proc/self/smaps", "r");
+    char line[1024];
+    uintptr_t start, end;
+    int inside = 0, undumped = 0;
+    while (fgets(line, sizeof line, maps)) {
+        if (sscanf(line, "%lx-%lx ", &start, &end) == 2) inside = start <= (uintptr_t)address && (uintptr_t)address < end;
+        if (inside && !strncmp(line, "VmFlags:", 8)) undumped = strstr(line, " dd") != NULL;
+    }
+    fclose(maps);
+    return undumped;
 }
 
 static void pointers(long *object, int group) {
@@ -41,6 +58,10 @@ static void pointers(long *object, int group) {
 }
 
 static void heap(int group) {
+    char *first = shmem_malloc(1);
+    CHECK(!is_undumped(first) && is_undumped(first + HEAP / 2));
+    shmem_free(first);
+
     char *whole = shmem_malloc(HEAP);
     CHECK(whole && !shmem_malloc(0) && !shmem_calloc(0, 8));
     memset(whole, 1, HEAP);
@@ -69,6 +90,7 @@ static void forking(void) {
     if (child == 0) {
         CHECK(read(parent_has_written[0], &byte, 1) == 1);
         CHECK(initialised == 42 && set_early == me && huge[HUGE / 2] == 9);
+        CHECK(preparing == 1 && is_child);
         set_early = 1000;
         if (fork() == 0) exit(set_early == 1000 ? 5 : 6);
         CHECK(wait(&status) > 0);
@@ -76,7 +98,7 @@ static void forking(void) {
     }
     initialised = 43;
     CHECK(write(parent_has_written[1], "", 1) == 1 && waitpid(child, &status, 0) == child);
-    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 5 && set_early == me);
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 5 && set_early == me && !is_child);
     shmem_barrier_all();
     CHECK(shmem_long_g(&initialised, next) == 43);
 }
@@ -88,6 +110,7 @@ int main(int argc, char **argv) {
     CHECK(mmap(NULL, (size_t)(getpid() % 97 + 1) << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     set_early = atoi(getenv("CULVERT_RANK"));
     huge[HUGE / 2] = 9;
+    CHECK(pthread_atfork(prepare_fork, NULL, enter_child) == 0);
     begin();
 
     CHECK(shmem_long_g(&initialised, next) == 42 && shmem_long_g(&set_early, next) == next);
@@ -105,5 +128,6 @@ int main(int argc, char **argv) {
     begin();
     pointers(&untouched, atoi(argv[2]));
     heap(atoi(argv[1]));
-    return end();
+    end();
+    shmem_free(NULL);
 }

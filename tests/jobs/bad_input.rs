@@ -9,8 +9,7 @@ fn fault(name: &str) -> Run {
     oshrun(5).arg(compile("tests/c/faults.c", &[])).arg(name)
 }
 
-const UNFINISHED: [&str; 5] =
-    ["unfinished 0", "unfinished 1", "unfinished 2", "unfinished 3", "unfinished 4"];
+const UNFINISHED: [&str; 4] = ["unfinished 0", "unfinished 1", "unfinished 2", "unfinished 3"];
 
 #[test]
 fn a_bad_argument_is_named_with_its_rank_and_call() {
@@ -69,7 +68,9 @@ fn a_rank_that_dies_is_named_with_its_status() {
             ("kill", 137, "rank 4 was killed by signal 9 (SIGKILL)"),
             ("exit-3", 3, "rank 4 exited with status 3"),
             ("vanish", 1, "rank 4 exited with status 0 without finalizing"),
-            ("exit-0", 1, "rank 4 has exited with status 0 without finalizing"),
+            ("exit-0", 1, "rank 4 exited with status 0 without finalizing, while rank 1 waits"),
+            ("exit-0-awaited", 1, "rank 4 exited with status 0 without finalizing"),
+            ("finalize-early", 1, "rank 4 is finalizing, while rank"),
             ("never-inits", 1, "rank 4 exited with status 0 without initializing"),
         ] {
             fault(name).with(settings).finish().expect_message(status, &[message]);
@@ -78,12 +79,21 @@ fn a_rank_that_dies_is_named_with_its_status() {
 }
 
 #[test]
+fn a_death_under_a_wrapper_is_noticed() {
+    let wrapped =
+        |after| oshrun(3).shell(&format!("\"$0\" exit-3; {after}")).arg(compile("tests/c/faults.c", &[]));
+    wrapped("sleep 500").finish().expect_message(1, &["rank 2 ended without finalizing, under a wrapper"]);
+    wrapped("exit $?").finish().expect_message(3, &["rank 2 exited with status 3"]);
+}
+
+#[test]
 fn a_global_exit_flushes_every_pe_and_says_nothing() {
     for settings in [MAPPED, TCP] {
         for status in [0, 7] {
             let outcome =
                 fault(&format!("global-exit-{status}")).with(settings).finish().expect_status(status);
-            assert_eq!((outcome.sorted_lines(), &*outcome.stderr), (UNFINISHED.to_vec(), ""));
+            let last = if status == 0 { "unfinished 4, cleaned up" } else { "unfinished 4" };
+            assert_eq!((outcome.sorted_lines(), &*outcome.stderr), ([&UNFINISHED[..], &[last]].concat(), ""));
         }
     }
 }
@@ -99,8 +109,13 @@ fn a_program_that_never_finalizes_still_works() {
 #[test]
 fn no_rank_outlives_the_launcher() {
     let running = || fault("announce").with(TCP).start().once_it_prints();
-    running().signal(Signal::INT).finish().expect_message(130, &["SIGINT"]);
-    running().signal(Signal::TERM).finish().expect_message(143, &["SIGTERM"]);
+    let interrupted = running().signal(Signal::INT).finish();
+    assert_eq!(
+        (interrupted.status, &*interrupted.stderr),
+        (None, "oshrun: ended the job on signal 2 (SIGINT)\n")
+    );
+    let terminated = running().signal(Signal::TERM).finish().expect_message(143, &["SIGTERM"]);
+    assert!(terminated.stdout.contains("saved\n"), "{terminated:?}");
     assert_eq!(running().signal(Signal::KILL).finish().status, None);
 }
 

@@ -62,7 +62,8 @@ pub fn compile(source: &str, flags: &[&str]) -> PathBuf {
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
     // Straight to the stream, since the test runner hides what passing tests print.
-    writeln!(std::io::stderr(), "\nSKIPPED {}: {reason}", std::thread::current().name().unwrap()).unwrap();
+    let notice = format!("\nSKIPPED {}: {reason}\n", std::thread::current().name().unwrap());
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 /// A command in an empty directory of its own, with none of the caller's Culvert variables.

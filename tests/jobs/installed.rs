@@ -27,16 +27,24 @@ fn the_library_exports_what_the_header_declares_and_nothing_else() {
 
 #[test]
 fn the_header_is_clean_in_every_dialect() {
-    for dialect in ["-std=c99", "-std=c11", "-std=gnu89"] {
-        let strict =
-            oshcc().args([dialect, "-O2", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]);
+    for dialect in ["-std=c99", "-std=c11", "-std=c89"] {
+        let strict = oshcc().args([
+            dialect,
+            "-O2",
+            "-Wall",
+            "-Wextra",
+            "-pedantic",
+            "-Wshadow",
+            "-Wconversion",
+            "-Werror",
+        ]);
         strict.args(["-fsyntax-only", "-include", "shmem.h", "-xc", "/dev/null"]).finish().expect_status(0);
     }
 }
 
 #[test]
 fn a_tool_can_replace_a_routine() {
-    for flags in [&[][..], &["-static"]] {
+    for flags in [&[][..], &["-static"], &["-static-pie"]] {
         oshrun(2).arg(compile("tests/c/profiled.c", flags)).finish().expect_ok_from(2);
     }
 }

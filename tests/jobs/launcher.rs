@@ -91,3 +91,10 @@ fn user_signals_are_passed_on() {
         oshrun(1).shell("trap 'exit 6' USR1; echo ready; sleep 500 & wait").start().once_it_prints();
     running.signal(Signal::USR1).finish().expect_status(6);
 }
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    let job =
+        Run::new("env").shell("exec \"$0\" -n 2 echo result > /dev/full").arg(prefix().join("bin/oshrun"));
+    job.finish().expect_message(1, &["cannot write the job's output", "No space left"]);
+}

@@ -75,6 +75,18 @@ fn the_example_checks_out_with_and_without_a_launcher() {
     }
 }
 
+/// The kernel limits the descriptors that a user has in flight, unless the user is privileged.
+#[test]
+fn many_rings_are_made_at_once_under_a_low_limit_on_open_files() {
+    let unprivileged = || Run::new("unshare").arg("--map-root-user");
+    if unprivileged().arg("true").finish().status != Some(0) {
+        return skip("it needs user namespaces");
+    }
+    let job =
+        unprivileged().shell("ulimit -Sn 128 && exec \"$0\" -n 40 \"$1\"").arg(prefix().join("bin/oshrun"));
+    job.arg(compile("tests/c/everyone.c", &[])).with(RINGS).finish().expect_ok_from(40);
+}
+
 #[test]
 fn the_log_names_the_lanes() {
     for (settings, lanes) in [(TCP, "lanes tcp/lo\n"), (RINGS, "lanes shm/memory\n")] {
@@ -87,7 +99,7 @@ fn the_log_names_the_lanes() {
 #[test]
 fn between_hosts_tcp_uses_the_chosen_devices() {
     let isolated = || Run::new("unshare").args(["--map-root-user", "--net"]);
-    let probe = "unshare --map-root-user --net sh -c 'ip link add a type veth && command -v nsenter'";
+    let probe = "unshare --map-root-user --net sh -c 'ip link add probe type veth && command -v nsenter'";
     if Run::new("env").shell(probe).finish().status != Some(0) {
         return skip("it needs user and network namespaces, and ip from iproute2");
     }

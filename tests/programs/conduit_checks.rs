@@ -17,7 +17,7 @@ fn segments(job: &Job) -> Result<()> {
     let mut word = [0; 4];
     // SAFETY: `word` outlives the event.
     let mut event = unsafe { segment.start_get(next, last_word, word.as_mut_ptr(), 4) }?;
-    job.wait_until(|| event.test() != Ok(false))?;
+    job.wait_until(|| event.test() != Ok(false));
     event.wait()?;
     assert_eq!(u32::from_ne_bytes(word), rank + 1);
 
@@ -39,7 +39,7 @@ fn own_memory(job: &Job) -> Result<()> {
     data.put(next, 0, &vec![7; 1 << 20])?;
     job.fence()?;
     flags.post(next, 0, Atomic::Swap(1u64))?;
-    job.wait_until(|| flags.fetch(job.rank(), 0, Atomic::Load) == Ok(1u64))?;
+    job.wait_until(|| flags.fetch(job.rank(), 0, Atomic::Load) == Ok(1u64));
     let mut last = [0];
     data.get(job.rank(), (1 << 20) - 1, &mut last)?;
     assert_eq!(last, [7]);

@@ -47,7 +47,9 @@ impl<T, E: Into<io::Error>> Attempting<T> for Result<T, E> {
 pub(crate) fn describe(cause: impl Into<io::Error>) -> String {
     let cause = cause.into();
     match cause.raw_os_error() {
-        Some(libc::EMFILE) => format!("{cause}; raise the limit on open files (ulimit -n)"),
+        Some(libc::EMFILE | libc::ETOOMANYREFS) => {
+            format!("{cause}; raise the limit on open files (ulimit -n)")
+        }
         _ => cause.to_string(),
     }
 }

@@ -16,10 +16,17 @@ const MAX_BODY: usize = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Message {
-    /// From a rank: it is part of the job until it finalizes.
+    /// From a rank: it is part of the job until it finalizes. If the launcher is not its parent, the end of
+    /// a pipe comes with this, which closes when it dies.
     Join { version: u32 },
     /// From a rank: its share of the next exchange.
     Contribute(Vec<u8>),
+    /// From a rank: it will send nothing more, and its next contribution is its last.
+    Finalizing,
+    /// From a rank that knows of a departure: it has waited this long, and nothing has moved.
+    Idle { millis: u32 },
+    /// Likewise: it has been this long in a barrier of all ranks.
+    AwaitingAll { millis: u32 },
     /// From a rank: nobody depends on it any more.
     Finalized,
     /// From a rank: it is exiting without having finalized, and serves the others until `Release`.
@@ -32,12 +39,12 @@ pub enum Message {
     Lost(String),
     /// To the ranks: everyone's contribution, packed by [`Gathered::pack`].
     Gathered(Vec<u8>),
-    /// To the ranks: the first rank that is `Leaving`.
-    Departed(Rank),
+    /// To the ranks: one has been `Leaving` or `Finalizing` for a while, so waits may be in vain.
+    Departed,
     /// To the ranks: all are leaving.
     Release,
-    /// To the ranks: flush and exit.
-    Terminate,
+    /// To the ranks: flush and exit. If `by_signal`, a program that handles SIGTERM gets that instead.
+    Terminate { by_signal: bool },
 }
 
 /// The stream does not hold messages.
@@ -55,9 +62,12 @@ impl Message {
             Self::Fail(text) => (6, 0, text.as_bytes()),
             Self::Lost(text) => (7, 0, text.as_bytes()),
             Self::Gathered(bytes) => (8, 0, bytes),
-            Self::Departed(rank) => (9, *rank, &[]),
+            Self::Departed => (9, 0, &[]),
             Self::Release => (10, 0, &[]),
-            Self::Terminate => (11, 0, &[]),
+            Self::Terminate { by_signal } => (11, (*by_signal).into(), &[]),
+            Self::Finalizing => (12, 0, &[]),
+            Self::Idle { millis } => (13, *millis, &[]),
+            Self::AwaitingAll { millis } => (14, *millis, &[]),
         };
         [&[kind][..], &number.to_le_bytes(), &(body.len() as u32).to_le_bytes(), body].concat()
     }
@@ -83,9 +93,12 @@ impl Message {
             6 => Self::Fail(text()),
             7 => Self::Lost(text()),
             8 => Self::Gathered(body.to_vec()),
-            9 => Self::Departed(number),
+            9 => Self::Departed,
             10 => Self::Release,
-            11 => Self::Terminate,
+            11 => Self::Terminate { by_signal: number != 0 },
+            12 => Self::Finalizing,
+            13 => Self::Idle { millis: number },
+            14 => Self::AwaitingAll { millis: number },
             _ => return Err(Garbled),
         };
         received.drain(..HEAD + len);
@@ -138,9 +151,12 @@ mod tests {
             Fail("why".into()),
             Lost("who".into()),
             Gathered(vec![3]),
-            Departed(70_000),
+            Departed,
+            Finalizing,
+            Idle { millis: 70_000 },
+            AwaitingAll { millis: 1 },
             Release,
-            Terminate,
+            Terminate { by_signal: true },
         ];
         let (mut received, mut decoded) = (Vec::new(), Vec::new());
         for byte in sent.iter().flat_map(Message::encode) {

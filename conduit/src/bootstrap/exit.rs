@@ -1,11 +1,18 @@
 //! Ending this process, when several threads may want to at once.
 
+use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicI32, Ordering};
 
+// glibc's list of open streams.
 unsafe extern "C" {
-    static stdout: *mut libc::FILE;
-    static stderr: *mut libc::FILE;
+    fn _IO_list_lock();
+    fn _IO_list_unlock();
+    fn _IO_iter_begin() -> *mut c_void;
+    fn _IO_iter_end() -> *mut c_void;
+    fn _IO_iter_next(position: *mut c_void) -> *mut c_void;
+    fn _IO_iter_file(position: *mut c_void) -> *mut libc::FILE;
+    fn __fpending(stream: *mut libc::FILE) -> usize;
 }
 
 /// The thread that is ending the process, or 0.
@@ -33,15 +40,36 @@ pub fn complain(message: &str) {
     let _ = std::io::stderr().write_all(format!("culvert: {message}\n").as_bytes());
 }
 
+pub fn program_handles(signal: c_int) -> bool {
+    // SAFETY: an all-zero action is valid, and the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+    }
+}
+
+/// Flushes the streams that hold output. `fflush(NULL)` would wait for a thread that is blocked reading.
+pub fn flush() {
+    // SAFETY: the list's lock keeps each stream open, and `fflush` takes the stream's own lock.
+    unsafe {
+        _IO_list_lock();
+        let mut position = _IO_iter_begin();
+        while position != _IO_iter_end() {
+            if __fpending(_IO_iter_file(position)) > 0 {
+                libc::fflush(_IO_iter_file(position));
+            }
+            position = _IO_iter_next(position);
+        }
+        _IO_list_unlock();
+    }
+    // The process is ending, and has nobody to tell of a failure.
+    let _ = std::io::stdout().flush();
+}
+
 /// Runs no exit handlers, since other threads may still be in the middle of anything.
 pub fn flush_and_exit(status: i32) -> ! {
-    // SAFETY: `fflush` takes each stream's lock. The standard streams come first, because flushing all
-    // waits for a thread that is blocked reading.
-    unsafe {
-        libc::fflush(stdout);
-        libc::fflush(stderr);
-        let _ = std::io::stdout().flush();
-        libc::fflush(std::ptr::null_mut());
-        libc::_exit(status)
-    }
+    flush();
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
 }

@@ -1,8 +1,8 @@
 //! A rank's side of the connection to Culvert's own launcher.
 
 use std::ffi::{c_int, c_void};
-use std::io::{ErrorKind, Read};
-use std::os::fd::{BorrowedFd, FromRawFd, RawFd};
+use std::io::{ErrorKind, PipeWriter, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use rustix::io::{FdFlags, retry_on_intr};
 use rustix::net::SendFlags;
+use rustix::process::Signal;
 
 use super::control::{Gathered, Message, RANK_VARIABLE, SIZE_VARIABLE, SOCKET_VARIABLE, VERSION};
 use super::{Bootstrap, exit};
@@ -29,6 +30,8 @@ pub struct Launched {
     /// Keeps the messages of two threads apart.
     sending: Mutex<()>,
     joined: AtomicBool,
+    /// Only held open.
+    lifeline: Mutex<Option<PipeWriter>>,
     news: Mutex<News>,
     news_came: Condvar,
 }
@@ -37,7 +40,7 @@ pub struct Launched {
 #[derive(Default)]
 struct News {
     gathered: Option<Vec<u8>>,
-    departed: Option<(Rank, Instant)>,
+    departed: bool,
     released: bool,
 }
 
@@ -65,7 +68,7 @@ impl Launched {
                  descriptor, {RANK_VARIABLE} and {SIZE_VARIABLE}; unset {SOCKET_VARIABLE} to run as a job of one"
             )));
         };
-        let (sending, joined, news, news_came) = Default::default();
+        let (sending, joined, lifeline, news, news_came) = Default::default();
         let launched: &'static Self = Box::leak(Box::new(Self {
             rank,
             size,
@@ -73,6 +76,7 @@ impl Launched {
             socket,
             sending,
             joined,
+            lifeline,
             news,
             news_came,
         }));
@@ -90,6 +94,24 @@ impl Launched {
             && let Ok(sent) = retry_on_intr(|| rustix::net::send(&self.socket, rest, SendFlags::NOSIGNAL))
         {
             rest = &rest[sent..];
+        }
+    }
+
+    /// Not with rustix, whose type cannot hold the 0 that stands for a process in another PID namespace.
+    fn is_child_of_launcher(&self) -> bool {
+        let (mut launcher, mut len) =
+            (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+        // SAFETY: the option fills in a `ucred`, and `getppid` has no preconditions.
+        unsafe {
+            let socket = self.socket.as_raw_fd();
+            libc::getsockopt(
+                socket,
+                libc::SOL_SOCKET,
+                libc::SO_PEERCRED,
+                (&raw mut launcher).cast(),
+                &mut len,
+            );
+            launcher.pid != 0 && launcher.pid == libc::getppid()
         }
     }
 
@@ -117,9 +139,17 @@ impl Launched {
                     Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                     _ => break,
                 },
-                Ok(Some(Message::Gathered(bytes))) => self.news().gathered = Some(bytes),
-                Ok(Some(Message::Departed(rank))) => self.news().departed = Some((rank, Instant::now())),
-                Ok(Some(Message::Release)) => *self.news() = News { released: true, ..News::default() },
+                Ok(Some(Message::Gathered(bytes))) => {
+                    let mut news = self.news();
+                    (news.gathered, news.departed) = (Some(bytes), false);
+                }
+                Ok(Some(Message::Departed)) => self.news().departed = true,
+                Ok(Some(Message::Release)) => self.news().released = true,
+                Ok(Some(Message::Terminate { by_signal: true })) if exit::program_handles(libc::SIGTERM) => {
+                    exit::flush();
+                    // It cannot fail for this process.
+                    let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::TERM);
+                }
                 // `Terminate`, or nothing that a launcher says.
                 _ => break,
             }
@@ -128,6 +158,10 @@ impl Launched {
         exit::claim();
         exit::flush_and_exit(1)
     }
+}
+
+fn millis_since(since: Instant) -> u32 {
+    since.elapsed().as_millis().try_into().unwrap_or(u32::MAX)
 }
 
 /// Many programs return from `main` without finalizing. Their memory must stay reachable until all have.
@@ -153,14 +187,31 @@ impl Bootstrap for Launched {
         self.size
     }
 
-    fn joined(&self) {
+    fn join(&self) -> Result<()> {
         self.joined.store(true, Ordering::SeqCst);
-        self.send(&Message::Join { version: VERSION });
+        let join = Message::Join { version: VERSION };
+        if self.is_child_of_launcher() {
+            self.send(&join);
+            return Ok(());
+        }
+        // Under a wrapper, the launcher would otherwise not learn of this process's death.
+        let send_lifeline = || -> std::io::Result<PipeWriter> {
+            let ((theirs, ours), _turn) = (std::io::pipe()?, self.sending.lock());
+            ucx::internal::send_descriptors(&self.socket, &join.encode(), &[theirs.as_fd()])?;
+            Ok(ours)
+        };
+        let lifeline =
+            send_lifeline().map_err(|cause| Error::Setup(format!("cannot reach the launcher: {cause}")))?;
+        *self.lifeline.lock().unwrap_or_else(PoisonError::into_inner) = Some(lifeline);
+        Ok(())
     }
 
-    fn finalized(&self) {
+    fn finalize(&self) -> Result<()> {
+        self.send(&Message::Finalizing);
+        self.exchange(Vec::new())?;
         self.joined.store(false, Ordering::SeqCst);
         self.send(&Message::Finalized);
+        Ok(())
     }
 
     fn exchange(&self, own: Vec<u8>) -> Result<Gathered> {
@@ -170,8 +221,16 @@ impl Bootstrap for Launched {
         })
     }
 
-    fn departed(&self) -> Option<(Rank, Instant)> {
+    fn anyone_departed(&self) -> bool {
         self.news().departed
+    }
+
+    fn report_idle(&self, since: Instant) {
+        self.send(&Message::Idle { millis: millis_since(since) });
+    }
+
+    fn report_awaiting_all(&self, since: Instant) {
+        self.send(&Message::AwaitingAll { millis: millis_since(since) });
     }
 
     fn announce_exit(&self, status: u8) {

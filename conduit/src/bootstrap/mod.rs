@@ -17,18 +17,29 @@ pub trait Bootstrap: Send + Sync {
 
     fn size(&self) -> u32;
 
-    /// From now on, this process must not end without [`finalized`](Self::finalized).
-    fn joined(&self) {}
+    /// From now on, this process must not end without [`finalize`](Self::finalize).
+    fn join(&self) -> Result<()> {
+        Ok(())
+    }
 
-    fn finalized(&self) {}
+    /// Returns when every rank has called it.
+    fn finalize(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Gives every rank the bytes of every rank. It returns when all have called it.
     fn exchange(&self, own: Vec<u8>) -> Result<Gathered>;
 
-    /// A rank that has left `main` without finalizing, and when that became known.
-    fn departed(&self) -> Option<(Rank, Instant)> {
-        None
+    /// Whether some rank is exiting or finalizing, so that a wait may be in vain.
+    fn anyone_departed(&self) -> bool {
+        false
     }
+
+    /// This rank has waited so long, and nothing has moved.
+    fn report_idle(&self, _since: Instant) {}
+
+    /// This rank is in a barrier of all ranks.
+    fn report_awaiting_all(&self, _since: Instant) {}
 
     /// Has the other ranks flush their output and exit.
     fn announce_exit(&self, _status: u8) {}

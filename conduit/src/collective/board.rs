@@ -2,13 +2,12 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Instant;
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
 use super::{Block, Reduction, Scratch};
-use crate::error::Result;
-use crate::ranks::{PATIENCE, Ranks};
+use crate::ranks::Ranks;
+use crate::stall::Awaiting;
 
 /// Up to this many bytes go through the board itself, which saves a barrier.
 pub const SMALL: usize = 64;
@@ -66,7 +65,7 @@ impl Board {
     }
 
     #[inline]
-    pub fn barrier(&mut self, ranks: &Ranks) -> Result<()> {
+    pub fn barrier(&mut self, ranks: &Ranks) {
         self.barriers = self.barriers.wrapping_add(1);
         let (gate, goal) = (self.gate(), self.barriers.wrapping_mul(self.size as u32));
         let is_over = |arrivals: u32| arrivals.wrapping_sub(goal) as i32 >= 0;
@@ -75,25 +74,26 @@ impl Board {
             if gate.sleepers.load(SeqCst) > 0 {
                 futex::wake(&gate.arrivals, Flags::empty(), i32::MAX as u32).expect("the word is valid");
             }
-            return Ok(());
+            return;
         }
         if ranks.worker.wait_awake(|| is_over(gate.arrivals.load(Acquire))) {
-            return Ok(());
+            return;
         }
         gate.sleepers.fetch_add(1, SeqCst);
-        let outcome = gate.sleep_until(ranks, is_over);
+        let awaiting =
+            if self.size == ranks.count as usize { Awaiting::Everyone } else { Awaiting::Something };
+        gate.sleep_until(ranks, awaiting, is_over);
         gate.sleepers.fetch_sub(1, Relaxed);
-        outcome
     }
 
     /// Passes a barrier, after which the others can read `data` as this member's note.
-    fn share(&mut self, ranks: &Ranks, data: Block) -> Result<()> {
+    fn share(&mut self, ranks: &Ranks, data: Block) {
         let mut words = Note::default();
         words.block(data.len).copy_from(data);
         for (word, &value) in words.0[..data.len.div_ceil(WORD)].iter().enumerate() {
             self.note(self.barriers.wrapping_add(1), self.index, word).store(value, Relaxed);
         }
-        self.barrier(ranks)
+        self.barrier(ranks);
     }
 
     fn read(&self, member: usize, len: usize) -> Note {
@@ -105,56 +105,42 @@ impl Board {
     }
 
     /// `data` is the source at the root, and the target elsewhere.
-    pub fn broadcast_small(&mut self, ranks: &Ranks, root: usize, data: Block) -> Result<()> {
+    pub fn broadcast_small(&mut self, ranks: &Ranks, root: usize, data: Block) {
         if self.index == root {
             return self.share(ranks, data);
         }
-        self.barrier(ranks)?;
+        self.barrier(ranks);
         data.copy_from(self.read(root, data.len).block(data.len));
-        Ok(())
     }
 
     /// Every member combines the notes in the same order, and so gets the same bits.
-    pub fn reduce_small(
-        &mut self,
-        ranks: &Ranks,
-        source: Block,
-        target: Block,
-        reduction: Reduction,
-    ) -> Result<()> {
-        self.share(ranks, source)?;
+    pub fn reduce_small(&mut self, ranks: &Ranks, source: Block, target: Block, reduction: Reduction) {
+        self.share(ranks, source);
         let (len, mut total) = (source.len, self.read(0, source.len));
         for member in 1..self.size {
             total.block(len).combine_with(self.read(member, len).block(len), reduction);
         }
         target.copy_from(total.block(len));
-        Ok(())
     }
 
     /// `source` is the root's, as mapped here.
-    pub fn broadcast(&mut self, ranks: &Ranks, root: usize, source: Block, target: Block) -> Result<()> {
-        self.barrier(ranks)?;
+    pub fn broadcast(&mut self, ranks: &Ranks, root: usize, source: Block, target: Block) {
+        self.barrier(ranks);
         if self.index != root {
             target.copy_from(source);
         }
-        self.barrier(ranks)
+        self.barrier(ranks);
     }
 
     /// Each member reduces one slice of all `sources`, and writes it to all `targets`.
-    pub fn reduce(
-        &mut self,
-        ranks: &Ranks,
-        sources: &[Block],
-        targets: &[Block],
-        reduction: Reduction,
-    ) -> Result<()> {
+    pub fn reduce(&mut self, ranks: &Ranks, sources: &[Block], targets: &[Block], reduction: Reduction) {
         let element = reduction.element_size;
         // Slices end at whole cache lines where the elements allow.
         let per_member = (sources[0].len / element).div_ceil(self.size).next_multiple_of(64) * element;
         let [start, end] = [self.index, self.index + 1].map(|index| sources[0].len.min(index * per_member));
         let piece = (PIECE / element).max(1) * element;
         let mut scratch = Scratch::new(piece);
-        self.barrier(ranks)?;
+        self.barrier(ranks);
         for offset in (start..end).step_by(piece) {
             let total = scratch.block(piece.min(end - offset));
             total.copy_from(sources[0].part(offset, total.len));
@@ -163,31 +149,29 @@ impl Board {
                 .for_each(|source| total.combine_with(source.part(offset, total.len), reduction));
             targets.iter().for_each(|target| target.part(offset, total.len).copy_from(total));
         }
-        self.barrier(ranks)
+        self.barrier(ranks);
     }
 
-    pub fn all_to_all(&mut self, ranks: &Ranks, sources: &[Block], target: Block) -> Result<()> {
+    pub fn all_to_all(&mut self, ranks: &Ranks, sources: &[Block], target: Block) {
         let len = target.len / self.size;
-        self.barrier(ranks)?;
+        self.barrier(ranks);
         for from in (self.index..self.size).chain(0..self.index) {
             target.nth(from, len).copy_from(sources[from].nth(self.index, len));
         }
-        self.barrier(ranks)
+        self.barrier(ranks);
     }
 }
 
 impl Gate {
     #[cold]
-    fn sleep_until(&self, ranks: &Ranks, is_over: impl Fn(u32) -> bool) -> Result<()> {
-        let started = Instant::now();
+    fn sleep_until(&self, ranks: &Ranks, awaiting: Awaiting, is_over: impl Fn(u32) -> bool) {
+        let mut stall = ranks.stall(awaiting);
         loop {
             let arrivals = self.arrivals.load(SeqCst);
             if is_over(arrivals) {
-                return Ok(());
+                return;
             }
-            if started.elapsed() > PATIENCE {
-                ranks.check_for_departure()?;
-            }
+            stall.note();
             // Whatever ends the sleep, the count decides.
             if futex::wait(&self.arrivals, Flags::empty(), arrivals, Some(&NAP)).is_err() {
                 ranks.worker.progress();

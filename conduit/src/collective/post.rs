@@ -19,6 +19,7 @@ use crate::Rank;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::ranks::Ranks;
+use crate::stall::Awaiting;
 
 const HANDLER: u8 = 0;
 
@@ -93,6 +94,7 @@ pub struct Post<'a> {
     pub members: Members,
     pub index: usize,
     pub sequence: u32,
+    pub awaiting: Awaiting,
 }
 
 impl Post<'_> {
@@ -105,7 +107,7 @@ impl Post<'_> {
         };
         // The first step comes before the wait, which lets its messages out even if it is also the last.
         let done = step();
-        self.ranks.wait_until(|| done || step())?;
+        self.ranks.wait_until(self.awaiting, || done || step());
         match outcome {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => unreachable!("the wait ended because it was ready"),

@@ -51,13 +51,15 @@ impl Launch {
     ///
     /// This takes over the process's signals and children, so it must be its only thread.
     pub fn run(&self, name: &str) -> ExitCode {
-        let verdict = supervisor::run(self).unwrap_or_else(|cause| referee::Verdict {
-            status: 1,
-            message: Some(format!("cannot start the job: {cause}")),
+        let (verdict, interrupted) = supervisor::run(self).unwrap_or_else(|cause| {
+            (referee::Verdict { status: 1, message: Some(format!("cannot start the job: {cause}")) }, false)
         });
         if let Some(message) = verdict.message {
             // There is nowhere left to report a failure to.
             let _ = std::io::stderr().write_all(format!("{name}: {message}\n").as_bytes());
+        }
+        if interrupted {
+            signals::die_of_interrupt();
         }
         verdict.status.into()
     }

@@ -29,8 +29,8 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    /// `outputs` has each rank's standard output and standard error.
-    pub fn start(outputs: Vec<[OwnedFd; 2]>, tagged: bool) -> io::Result<Self> {
+    /// `outputs` has each rank's standard output and, unless it is the same, standard error.
+    pub fn start(outputs: Vec<Vec<OwnedFd>>, tagged: bool) -> io::Result<Self> {
         let mut streams = Vec::new();
         for (rank, pair) in (0..).zip(outputs) {
             for (sink, source) in [STDOUT, STDERR].into_iter().zip(pair) {
@@ -45,11 +45,19 @@ impl Forwarder {
     }
 
     /// Passes on what is left. If a message is to follow, it will start on a line of its own.
-    pub fn finish(self, message_follows: bool) {
+    pub fn finish(self, message_follows: bool) -> io::Result<()> {
         drop(self.running);
-        if let (Ok(mut sinks), true) = (self.thread.join(), message_follows) {
+        let mut sinks = self.thread.join().map_err(|_| io::Error::other("its thread failed"))?;
+        if message_follows {
             sinks.end_line(STDERR);
         }
+        // A reader that has seen enough is no loss.
+        sinks
+            .broken
+            .into_iter()
+            .flatten()
+            .find(|&cause| cause != Errno::PIPE)
+            .map_or(Ok(()), |cause| Err(cause.into()))
     }
 }
 
@@ -58,8 +66,8 @@ struct Sinks {
     tagged: bool,
     same_file: bool,
     is_terminal: [bool; 2],
-    /// Nobody reads it any more.
-    broken: [bool; 2],
+    /// Why nothing more can be written there.
+    broken: [Option<Errno>; 2],
     /// The rank and sink whose line is unfinished there.
     open_line: [Option<(Rank, usize)>; 2],
 }
@@ -75,7 +83,7 @@ impl Sinks {
             tagged,
             same_file: identity(STDOUT) == identity(STDERR),
             is_terminal: [STDOUT, STDERR].map(|sink| descriptor(sink).is_terminal()),
-            broken: [false; 2],
+            broken: [None; 2],
             open_line: [None; 2],
         }
     }
@@ -109,13 +117,13 @@ impl Sinks {
     }
 
     fn write(&mut self, sink: usize, mut bytes: &[u8]) {
-        while !bytes.is_empty() && !self.broken[sink] {
+        while !bytes.is_empty() && self.broken[sink].is_none() {
             match rustix::io::write(descriptor(sink), bytes) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(Errno::AGAIN | Errno::INTR) => {
                     _ = poll(&mut [PollFd::new(&descriptor(sink), PollFlags::OUT)], None)
                 }
-                Err(_) => self.broken[sink] = true,
+                Err(cause) => self.broken[sink] = Some(cause),
             }
         }
     }
@@ -178,7 +186,7 @@ fn forward(mut streams: Vec<Stream>, mut sinks: Sinks, ended: &PipeReader) -> Si
                 stream.flush(&mut sinks);
             }
             // Closing the stream passes the failure on to the rank, as a pipeline would.
-            open && !sinks.broken[stream.sink]
+            open && sinks.broken[stream.sink].is_none()
         });
     }
     for stream in &mut streams {

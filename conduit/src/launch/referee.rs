@@ -1,5 +1,6 @@
 //! Deciding how a job ends. No I/O: the referee is told what happens and when, and gives orders.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::signals;
@@ -10,11 +11,16 @@ use crate::bootstrap::control::{Gathered, Message, VERSION};
 const AWAIT_CAUSE: Duration = Duration::from_millis(250);
 /// When one rank exits with an error, another is often about to print the reason.
 const LAST_WORDS: Duration = Duration::from_millis(100);
-/// From the order to terminate until SIGKILL: after a failure, and after a rank asked for the exit.
+/// From the order to terminate until SIGKILL: after a failure, and when the end was asked for.
 const KILL_AFTER_FAILURE: Duration = Duration::from_millis(400);
 const KILL_AFTER_EXIT: Duration = Duration::from_millis(1500);
 /// The rank that asked runs its exit handlers.
 const KILL_EXITING_RANK: Duration = Duration::from_secs(10);
+
+/// How long a rank may finalize or exit alone, before the others are asked to report their waits.
+const AWAIT_OTHERS: Duration = Duration::from_millis(100);
+/// How long all must have waited at once, for nothing to be still on its way.
+const IN_VAIN: Duration = Duration::from_millis(200);
 
 /// The status that `timeout(1)` uses.
 const TIMED_OUT: u8 = 124;
@@ -44,6 +50,7 @@ enum Phase {
     #[default]
     Outside,
     Joined,
+    Finalizing,
     Leaving,
     /// Nobody depends on it.
     Finished,
@@ -54,6 +61,10 @@ struct Player {
     phase: Phase,
     gone: bool,
     contribution: Option<Vec<u8>>,
+    /// When it began to finalize or to leave.
+    departed_at: Duration,
+    /// The last time span in which it is known to have been waiting, with nothing moving.
+    idle: Range<Duration>,
     /// It has asked for the job to end, and is ending by itself.
     exiting: bool,
     terminate_at: Option<Duration>,
@@ -66,9 +77,20 @@ pub struct Referee {
     /// The first failure. It stands even if the job goes on.
     verdict: Option<Verdict>,
     ending: bool,
+    /// The end was asked for from outside, so ranks that handle SIGTERM get to do so.
+    by_signal: bool,
+    time_limit: Option<Duration>,
+    /// When to tell the ranks of a departure.
+    announce_at: Option<Duration>,
     /// What ends the job at that time, if nothing else has.
     pending: Vec<(Duration, Verdict)>,
     pub orders: Vec<Order>,
+}
+
+impl Player {
+    fn has_departed(&self) -> bool {
+        matches!(self.phase, Phase::Finalizing | Phase::Leaving)
+    }
 }
 
 fn failure(status: u8, message: String) -> Verdict {
@@ -77,22 +99,21 @@ fn failure(status: u8, message: String) -> Verdict {
 
 impl Referee {
     pub fn new(ranks: u32, timeout: Option<Duration>) -> Self {
-        let timed_out = |limit: Duration| {
-            (limit, failure(TIMED_OUT, format!("the job was still running after its --timeout of {limit:?}")))
-        };
         Self {
             players: (0..ranks).map(|_| Player::default()).collect(),
             verdict: None,
             ending: false,
-            pending: timeout.map(timed_out).into_iter().collect(),
+            by_signal: false,
+            time_limit: timeout,
+            announce_at: None,
+            pending: Vec::new(),
             orders: Vec::new(),
         }
     }
 
     /// The verdict, once every rank is gone.
     pub fn outcome(&self) -> Option<Verdict> {
-        let unexplained =
-            self.pending.iter().map(|(_, verdict)| verdict).find(|verdict| verdict.status != TIMED_OUT);
+        let unexplained = self.pending.first().map(|(_, verdict)| verdict);
         let all_gone = self.players.iter().all(|player| player.gone);
         all_gone.then(|| self.verdict.as_ref().or(unexplained).cloned().unwrap_or_default())
     }
@@ -101,18 +122,28 @@ impl Referee {
     pub fn deadline(&self) -> Option<Duration> {
         let living = self.players.iter().filter(|player| !player.gone);
         let steps = living.flat_map(|player| [player.terminate_at, player.kill_at]).flatten();
-        steps.chain(self.pending.iter().map(|(at, _)| *at)).min()
+        steps
+            .chain(self.pending.iter().map(|(at, _)| *at))
+            .chain(self.time_limit)
+            .chain(self.announce_at)
+            .min()
     }
 
     pub fn tick(&mut self, now: Duration) {
         if let Some((_, verdict)) = self.pending.iter().find(|(at, _)| *at <= now).cloned() {
             self.end(now, verdict);
         }
+        if let Some(limit) = self.time_limit.take_if(|limit| *limit <= now) {
+            let text = format!("the job was still running after its --timeout of {limit:?}");
+            self.stop(now, failure(TIMED_OUT, text));
+        }
+        self.orders
+            .extend(self.announce_at.take_if(|at| *at <= now).map(|_| Order::TellAll(Message::Departed)));
         for (rank, player) in (0..).zip(&mut self.players).filter(|(_, player)| !player.gone) {
             if player.terminate_at.take_if(|at| *at <= now).is_some() && !player.exiting {
                 self.orders.push(match player.phase {
                     Phase::Outside => Order::Signal(rank, libc::SIGTERM),
-                    _ => Order::Tell(rank, Message::Terminate),
+                    _ => Order::Tell(rank, Message::Terminate { by_signal: self.by_signal }),
                 });
             }
             if player.kill_at.take_if(|at| *at <= now).is_some() {
@@ -126,7 +157,8 @@ impl Referee {
         if std::mem::replace(&mut self.ending, true) {
             return;
         }
-        let grace = if verdict.message.is_some() { KILL_AFTER_FAILURE } else { KILL_AFTER_EXIT };
+        let grace =
+            if verdict.message.is_some() && !self.by_signal { KILL_AFTER_FAILURE } else { KILL_AFTER_EXIT };
         for player in &mut self.players {
             let grace = if player.exiting && verdict.message.is_none() { KILL_EXITING_RANK } else { grace };
             (player.terminate_at, player.kill_at) = (Some(start), Some(start + grace));
@@ -135,26 +167,59 @@ impl Referee {
         self.pending.clear();
     }
 
+    fn stop(&mut self, now: Duration, verdict: Verdict) {
+        self.by_signal |= !self.ending;
+        self.end(now, verdict);
+    }
+
     pub fn interrupted(&mut self, now: Duration, signal: i32) {
-        self.end(now, failure(128 + signal as u8, format!("ended the job on {}", signals::describe(signal))));
+        self.stop(
+            now,
+            failure(128 + signal as u8, format!("ended the job on {}", signals::describe(signal))),
+        );
     }
 
     pub fn never_started(&mut self, rank: Rank) {
         self.players[rank as usize].gone = true;
     }
 
+    /// The rank's program has ended, under a wrapper that may go on.
+    pub fn lifeline_closed(&mut self, now: Duration, rank: Rank) {
+        let player = &self.players[rank as usize];
+        if player.phase != Phase::Finished && !player.exiting && !self.ending {
+            let text = format!(
+                "rank {rank} ended without finalizing, under a wrapper that has not passed on its status"
+            );
+            self.pending.push((now + AWAIT_CAUSE, failure(1, text)));
+        }
+    }
+
     pub fn hear(&mut self, now: Duration, rank: Rank, message: Option<Message>) {
-        let first_to_leave = self.players.iter().all(|player| player.phase != Phase::Leaving);
+        let first_to_depart = !self.players.iter().any(Player::has_departed);
         let player = &mut self.players[rank as usize];
         player.exiting |= matches!(message, Some(Message::Exit { .. } | Message::Fail(_) | Message::Lost(_)));
         match message {
             Some(Message::Join { version: VERSION }) => player.phase = Phase::Joined,
             Some(Message::Contribute(bytes)) => player.contribution = Some(bytes),
             Some(Message::Finalized) => player.phase = Phase::Finished,
-            Some(Message::Leaving) => {
-                player.phase = Phase::Leaving;
-                self.orders.extend(first_to_leave.then_some(Order::TellAll(Message::Departed(rank))));
+            Some(message @ (Message::Finalizing | Message::Leaving)) => {
+                player.phase = if message == Message::Leaving { Phase::Leaving } else { Phase::Finalizing };
+                player.departed_at = now;
+                self.announce_at = self.announce_at.or(first_to_depart.then_some(now + AWAIT_OTHERS));
             }
+            Some(Message::Idle { millis }) => {
+                player.idle = now.saturating_sub(Duration::from_millis(millis.into()))..now;
+                if self.is_deadlocked() {
+                    self.end_vain_wait(now, rank, Player::has_departed);
+                }
+            }
+            // A rank that is finalizing may just have passed the same barrier, and says nothing by itself.
+            Some(Message::AwaitingAll { millis }) if Duration::from_millis(millis.into()) >= IN_VAIN => {
+                self.end_vain_wait(now, rank, |other| {
+                    other.phase == Phase::Leaving && other.departed_at + IN_VAIN <= now
+                });
+            }
+            Some(Message::AwaitingAll { .. }) => {}
             Some(Message::Exit { status }) => self.end(now, Verdict { status, message: None }),
             Some(Message::Fail(text)) => self.end(now, failure(1, text)),
             Some(Message::Lost(text)) if !self.ending => {
@@ -183,7 +248,7 @@ impl Referee {
                 let text = format!("rank {rank} was killed by {}", signals::describe(signal));
                 self.end(now, failure(128 + signal as u8, text));
             }
-            (Fate::Exited(0), Phase::Joined | Phase::Leaving) => {
+            (Fate::Exited(0), Phase::Joined | Phase::Finalizing | Phase::Leaving) => {
                 self.end(now, failure(1, format!("rank {rank} exited with status 0 without finalizing")));
             }
             (Fate::Exited(0), _) => {}
@@ -197,6 +262,29 @@ impl Referee {
             }
         }
         self.settle(now);
+    }
+
+    /// Ends the job for the wait of `rank`, which one of the ranks that `is_culprit` picks will never end.
+    fn end_vain_wait(&mut self, now: Duration, rank: Rank, is_culprit: impl Fn(&Player) -> bool) {
+        if let Some(culprit) = self.players.iter().position(is_culprit) {
+            let deed = match self.players[culprit].phase {
+                Phase::Leaving => "exited with status 0 without finalizing",
+                _ => "is finalizing",
+            };
+            self.end(
+                now,
+                failure(1, format!("rank {culprit} {deed}, while rank {rank} waits for it in vain")),
+            );
+        }
+    }
+
+    /// Whether there was a time when every rank had departed or was waiting.
+    fn is_deadlocked(&self) -> bool {
+        let span = |player: &Player| {
+            if player.has_departed() { player.departed_at..Duration::MAX } else { player.idle.clone() }
+        };
+        let common = self.players.iter().map(span).reduce(|a, b| a.start.max(b.start)..a.end.min(b.end));
+        common.is_some_and(|common| common.end.saturating_sub(common.start) >= IN_VAIN)
     }
 
     /// Completes what all ranks have reached, and ends a wait for a rank that will never come.
@@ -214,6 +302,11 @@ impl Referee {
             );
             self.end(now, failure(1, text));
         } else if self.players.iter().all(|player| player.contribution.is_some()) {
+            self.announce_at = None;
+            self.players
+                .iter_mut()
+                .filter(|player| player.has_departed())
+                .for_each(|player| player.phase = Phase::Joined);
             let contributions = self.players.iter_mut().filter_map(|player| player.contribution.take());
             self.orders.push(Order::TellAll(Message::Gathered(Gathered::pack(contributions))));
         } else if self.players.iter().all(|player| player.phase == Phase::Leaving) {
@@ -287,6 +380,21 @@ mod tests {
         assert_eq!((referee.deadline(), referee.outcome()), (None, None));
         referee.bury(NOW, 1, Fate::Exited(4));
         assert_eq!(referee.outcome().unwrap().status, 3);
+    }
+
+    #[test]
+    fn a_wait_is_in_vain_only_if_all_others_wait_at_the_same_time() {
+        let (mut referee, at) = (joined(3), Duration::from_millis);
+        referee.hear(NOW, 2, Some(Message::Finalizing));
+        referee.hear(at(5000), 0, Some(Message::Idle { millis: 5000 }));
+        referee.hear(at(5000), 0, Some(Message::AwaitingAll { millis: 5000 }));
+        referee.hear(at(6000), 1, Some(Message::Idle { millis: 900 }));
+        assert!(!referee.ending);
+        referee.hear(at(6000), 0, Some(Message::Idle { millis: 300 }));
+        assert_eq!(
+            play_out(referee).0,
+            failure(1, "rank 2 is finalizing, while rank 0 waits for it in vain".into())
+        );
     }
 
     #[test]

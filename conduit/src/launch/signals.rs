@@ -63,6 +63,15 @@ impl AsFd for Signals {
     }
 }
 
+/// A shell stops its script only if the command died of the interrupt, rather than exiting with 130.
+pub fn die_of_interrupt() {
+    // SAFETY: neither call has preconditions.
+    unsafe {
+        libc::signal(SIGINT, libc::SIG_DFL);
+        libc::raise(SIGINT);
+    }
+}
+
 /// For example "signal 11 (SIGSEGV)".
 pub fn describe(signal: c_int) -> String {
     macro_rules! name_among {

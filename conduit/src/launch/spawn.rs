@@ -26,8 +26,8 @@ const SPARE_DESCRIPTORS: u64 = 32;
 pub struct Spawned {
     pub pid: Pid,
     pub control: UnixStream,
-    /// Where its standard output and standard error come out.
-    pub output: [OwnedFd; 2],
+    /// Where its standard output and standard error come out: one terminal, or two streams.
+    pub output: Vec<OwnedFd>,
 }
 
 pub struct Spawner<'a> {
@@ -73,7 +73,7 @@ impl<'a> Spawner<'a> {
     fn spawn_program(&self, rank: Rank, program: &OsStr) -> io::Result<Spawned> {
         let (control, theirs) = UnixStream::pair()?;
         control.set_nonblocking(true)?;
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (terminal().map_or_else(pipe, Ok)?, pipe()?);
+        let (output, their_stdout, their_stderr) = output_streams()?;
         let mut command = Command::new(program);
         command
             .args(&self.launch.arguments)
@@ -98,7 +98,21 @@ impl<'a> Spawner<'a> {
         };
         // SAFETY: `prepare` only makes system calls, and allocates nothing.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-        Ok(Spawned { pid: Pid::from_child(&child), control, output: [stdout, stderr] })
+        Ok(Spawned { pid: Pid::from_child(&child), control, output })
+    }
+}
+
+/// The ends to read, and the rank's standard output and standard error.
+fn output_streams() -> io::Result<(Vec<OwnedFd>, OwnedFd, OwnedFd)> {
+    match terminal() {
+        // Sharing it keeps the rank's lines in order.
+        Some((reader, writer)) if io::stderr().is_terminal() => {
+            Ok((vec![reader], writer.try_clone()?, writer))
+        }
+        terminal => {
+            let ((stdout, their_stdout), (stderr, their_stderr)) = (terminal.map_or_else(pipe, Ok)?, pipe()?);
+            Ok((vec![stdout, stderr], their_stdout, their_stderr))
+        }
     }
 }
 
@@ -120,5 +134,6 @@ fn terminal() -> Option<(OwnedFd, OwnedFd)> {
     let mut settings = termios::tcgetattr(&writer).ok()?;
     settings.output_modes.remove(OutputModes::OPOST);
     termios::tcsetattr(&writer, OptionalActions::Now, &settings).ok()?;
+    termios::tcsetwinsize(&writer, termios::tcgetwinsize(io::stdout()).ok()?).ok()?;
     Some((reader, writer))
 }

@@ -1,6 +1,7 @@
 //! The launcher's loop: it tells the referee what the ranks do, and carries out its orders.
 
 use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -27,6 +28,8 @@ struct Child {
     pid: Option<Pid>,
     /// Until it closes.
     control: Option<UnixStream>,
+    /// Closes when a program under a wrapper ends.
+    lifeline: Option<OwnedFd>,
     received: Vec<u8>,
     unsent: Vec<u8>,
 }
@@ -36,19 +39,23 @@ struct Supervisor {
     referee: Referee,
     signals: Signals,
     started: Instant,
+    interrupted: bool,
 }
 
-pub fn run(launch: &Launch) -> io::Result<Verdict> {
+/// Also returns whether the launcher itself got SIGINT.
+pub fn run(launch: &Launch) -> io::Result<(Verdict, bool)> {
     let (signals, strays) = (Signals::intercept()?, Strays::adopt()?);
     let spawner = Spawner::new(launch, signals.original_mask)?;
     let referee = Referee::new(spawner.ranks, launch.timeout);
-    let mut supervisor = Supervisor { children: Vec::new(), referee, signals, started: Instant::now() };
+    let mut supervisor =
+        Supervisor { children: Vec::new(), referee, signals, started: Instant::now(), interrupted: false };
     let mut outputs = Vec::new();
     for rank in 0..spawner.ranks {
         match spawner.spawn(rank) {
             Ok(spawned) => {
                 let (pid, control) = (Some(spawned.pid), Some(spawned.control));
-                supervisor.children.push(Child { pid, control, received: Vec::new(), unsent: Vec::new() });
+                let (lifeline, received, unsent) = Default::default();
+                supervisor.children.push(Child { pid, control, lifeline, received, unsent });
                 outputs.push(spawned.output);
             }
             Err(cause) => {
@@ -59,12 +66,17 @@ pub fn run(launch: &Launch) -> io::Result<Verdict> {
         }
     }
     let forwarder = Forwarder::start(outputs, launch.tag_output).inspect_err(|_| strays.kill_all())?;
-    let verdict = supervisor.watch();
+    let mut verdict = supervisor.watch();
     strays.kill_all();
     // The rest may wait for a slow reader, and must be interruptible.
     supervisor.signals.original_mask.restore();
-    forwarder.finish(verdict.message.is_some());
-    Ok(verdict)
+    if let Err(cause) = forwarder.finish(verdict.message.is_some()) {
+        // Ranks that then died of SIGPIPE are a consequence.
+        if [0, 128 + libc::SIGPIPE as u8].contains(&verdict.status) {
+            verdict = Verdict { status: 1, message: Some(format!("cannot write the job's output: {cause}")) };
+        }
+    }
+    Ok((verdict, supervisor.interrupted))
 }
 
 fn cannot_start(launch: &Launch, rank: Rank, cause: &io::Error) -> Verdict {
@@ -77,6 +89,10 @@ fn cannot_start(launch: &Launch, rank: Rank, cause: &io::Error) -> Verdict {
         status,
         message: Some(format!("rank {rank}: cannot run {:?}: {cause}{advice}", launch.program)),
     }
+}
+
+fn is_readable(descriptor: &OwnedFd) -> bool {
+    poll(&mut [PollFd::new(descriptor, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }
 
 impl Supervisor {
@@ -92,7 +108,12 @@ impl Supervisor {
             self.take_signals();
             for rank in ready {
                 self.children[rank].send();
+                // Looked at first, so that all that the program said is heard before its end.
+                let ended = self.children[rank].lifeline.take_if(|lifeline| is_readable(lifeline)).is_some();
                 self.listen(rank);
+                if ended && self.children[rank].lifeline.is_none() {
+                    self.referee.lifeline_closed(self.started.elapsed(), rank as Rank);
+                }
             }
             self.reap();
         }
@@ -104,7 +125,8 @@ impl Supervisor {
         for (rank, child) in self.children.iter().enumerate() {
             let wanted = if child.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
             watched.extend(child.control.iter().map(|control| PollFd::new(control, wanted)));
-            ranks.extend(child.control.iter().map(|_| rank));
+            watched.extend(child.lifeline.iter().map(|lifeline| PollFd::new(lifeline, PollFlags::IN)));
+            ranks.resize(watched.len() - 1, rank);
         }
         let limit = self.referee.deadline().map(|deadline| deadline.saturating_sub(self.started.elapsed()));
         // An interrupted poll shows nothing ready, and is tried again.
@@ -115,6 +137,7 @@ impl Supervisor {
 
     fn take_signals(&mut self) {
         while let Some(signal) = self.signals.take() {
+            self.interrupted |= signal == libc::SIGINT;
             match signal {
                 libc::SIGCHLD => {}
                 libc::SIGUSR1 | libc::SIGUSR2 => self.children.iter().for_each(|child| child.signal(signal)),
@@ -126,8 +149,11 @@ impl Supervisor {
     fn listen(&mut self, rank: usize) {
         let (child, mut buffer) = (&mut self.children[rank], [0; 4096]);
         while let Some(control) = &child.control {
-            match rustix::io::read(control, &mut buffer) {
-                Ok(len @ 1..) => child.received.extend_from_slice(&buffer[..len]),
+            match ucx::internal::receive_descriptors(control, &mut buffer) {
+                Ok((len @ 1.., mut attached)) => {
+                    child.received.extend_from_slice(&buffer[..len]);
+                    child.lifeline = attached.pop().or(child.lifeline.take());
+                }
                 Err(Errno::AGAIN) => return,
                 _ => child.control = None,
             }

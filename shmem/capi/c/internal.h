@@ -42,6 +42,7 @@ struct culvert_active_set {
 
 typedef void culvert_combine(void *left, const void *right, size_t count);
 
+void culvert_load(void);
 void culvert_init(const char *call);
 void culvert_finalize(const char *call);
 void culvert_describe(struct culvert_shmem_state *state);

@@ -5,6 +5,9 @@
 
 struct culvert_shmem_state culvert_shmem_state_v1;
 
+/* Before the program's own constructors, even when linked into it. */
+__attribute__((constructor(101))) static void load(void) { culvert_load(); }
+
 ROUTINE(void, shmem_init, (void)) {
     culvert_init(CALL);
     culvert_describe(&culvert_shmem_state_v1);
@@ -32,4 +35,6 @@ ROUTINE(void, shmem_info_get_name, (char *name)) { strcpy(name, SHMEM_VENDOR_STR
 
 ROUTINE(void *, shmem_malloc, (size_t size)) { return culvert_allocate(CALL, 1, size, false); }
 ROUTINE(void *, shmem_calloc, (size_t count, size_t size)) { return culvert_allocate(CALL, count, size, true); }
-ROUTINE(void, shmem_free, (void *ptr)) { culvert_free(CALL, ptr); }
+ROUTINE(void, shmem_free, (void *ptr)) {
+    if (ptr) culvert_free(CALL, ptr);
+}

@@ -28,6 +28,10 @@
 #define SHMEM_ALLTOALLS_SYNC_SIZE SHMEM_SYNC_SIZE
 #define SHMEM_REDUCE_MIN_WRKDATA_SIZE 16
 
+/* The specification has long long routines, whatever dialect the program is in. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wlong-long"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -164,5 +168,7 @@ CULVERT_SHMEM_ARITHMETIC_TO_ALL_TYPES(CULVERT_SHMEM_ARITHMETIC_TO_ALL)
 #ifdef __cplusplus
 }
 #endif
+
+#pragma GCC diagnostic pop
 
 #endif

@@ -34,6 +34,12 @@ macro_rules! entry_points {
     )+};
 }
 
+/// Runs when the library is loaded.
+#[unsafe(no_mangle)]
+pub extern "C" fn culvert_load() {
+    shmem::internal::prepare_for_forks();
+}
+
 /// Starts the runtime.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn culvert_init(call: Call) {

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{SeekFrom, seek};
@@ -23,14 +24,20 @@ thread_local! {
 /// This process is a forked child, and its data is private again.
 static IS_PRIVATE: AtomicBool = AtomicBool::new(false);
 
-/// Returns whether the handlers are in place.
-pub fn protect() -> bool {
+/// Registers the handlers, once, and returns whether they are in place.
+///
+/// This should come before the program registers any. The first to register prepares last and is first to
+/// run in the child, so no other handler's store falls outside the copy or into the parent's pages.
+pub fn prepare_for_forks() -> bool {
+    static REGISTERED: OnceLock<bool> = OnceLock::new();
     // SAFETY: the handlers may run at any fork, and the library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) == 0 }
+    *REGISTERED
+        .get_or_init(|| unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) == 0 })
 }
 
 extern "C" fn prepare() {
-    let areas = super::get().writable.iter().filter(|_| !IS_PRIVATE.load(Ordering::Relaxed));
+    let statics = super::STATICS.get().filter(|_| !IS_PRIVATE.load(Ordering::Relaxed));
+    let areas = statics.into_iter().flat_map(|statics| &statics.writable);
     let copy = |area: &super::Area| {
         Some((area.addresses.clone(), snapshot(area.file.as_ref()?, area.addresses.len())))
     };
@@ -70,6 +77,7 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
+    let mut any_moved = false;
     for (addresses, copy) in SNAPSHOTS.take() {
         let (start, len) = (addresses.start as *mut c_void, addresses.len());
         // SAFETY: the copy holds what the child should see there, and the child has no other thread.
@@ -83,6 +91,8 @@ extern "C" fn in_child() {
             // SAFETY: `_exit` has no preconditions.
             unsafe { libc::_exit(1) };
         }
+        any_moved = true;
     }
-    IS_PRIVATE.store(true, Ordering::Relaxed);
+    // Not before every area is private, since this variable may lie in one.
+    IS_PRIVATE.fetch_or(any_moved, Ordering::Relaxed);
 }

@@ -10,11 +10,12 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::param::page_size;
 
+pub use fork::prepare_for_forks;
 use image::{Image, Writable};
 
 /// Whole pages of the executable's writable data.
@@ -30,18 +31,19 @@ pub struct Statics {
     pub read_only: Vec<Range<usize>>,
 }
 
+static STATICS: OnceLock<Statics> = OnceLock::new();
+
 /// The first call moves the data, for good, and should come before the library starts its threads.
 pub fn get() -> &'static Statics {
-    static STATICS: LazyLock<Statics> = LazyLock::new(|| {
+    STATICS.get_or_init(|| {
         let image = Image::of_executable();
         // Another thread's store could fall between the copy and the new mapping. With `-static`, the data
         // includes that of the C library, which `fork` changes before any handler could stop the sharing.
-        let may_move = image.is_dynamic && is_only_thread() && fork::protect();
+        let may_move = image.is_dynamic && is_only_thread() && prepare_for_forks();
         let area =
             |data: Writable| Area { file: may_move.then(|| share(&data)).flatten(), addresses: data.pages };
         Statics { writable: image.writable.into_iter().map(area).collect(), read_only: image.read_only }
-    });
-    &STATICS
+    })
 }
 
 fn is_only_thread() -> bool {

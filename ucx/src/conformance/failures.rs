@@ -53,7 +53,8 @@ pub fn a_revoked_key_is_refused_and_the_endpoint_lives(setup: Setup) {
 }
 
 pub fn a_dead_peer_fails_its_own_requests_only(setup: Setup) {
-    let Pair { endpoint, key, origin, world, .. } = &Pair::new(setup, 8);
+    // With this window, no credit is on its way once the sender has run out.
+    let Pair { endpoint, key, origin, world, .. } = &Pair::with(setup, 8, &[("UCX_AM_WINDOW", "1k")]);
     let Side { context, worker } = world.side();
     let region = context.allocate(64 << 20).unwrap();
     let (doomed_key, address) = (origin.context.unpack_key(region.key()).unwrap(), worker.address().to_vec());

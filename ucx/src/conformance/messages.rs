@@ -145,3 +145,32 @@ pub fn a_dropped_worker_delivers_what_it_sent(setup: Setup) {
     drop((endpoint, origin));
     assert_eq!(received.wait_for(sent.len()), sent);
 }
+
+pub fn the_whole_window_is_usable_before_any_handler_has_run(setup: Setup) {
+    let pair = Pair::with(setup, 8, &[("UCX_AM_WINDOW", "64k")]);
+    let received = Received::collect(&pair.target.worker, 1);
+    (0..60).for_each(|_| pair.endpoint.send(1, b"", &[0; 1000]).unwrap());
+    assert_eq!((received.count(), received.wait_for(60).len()), (0, 60));
+}
+
+pub fn accesses_are_served_during_a_handler_that_a_sleeping_wait_runs(setup: Setup) {
+    let Pair { endpoint, key, target, region, .. } = Pair::new(setup, 8);
+    let (entered, has_entered) = std::sync::mpsc::channel();
+    let region = Arc::new(region);
+    let theirs = region.clone();
+    let handler = move |_: &crate::Message<'_>| {
+        entered.send(()).unwrap();
+        while theirs.fetch(0, Atomic::Load) != Ok(1u32) {
+            std::thread::yield_now();
+        }
+        theirs.fetch(0, Atomic::Swap(2u32)).unwrap();
+    };
+    target.worker.set_handler(1, handler).unwrap();
+    std::thread::scope(|threads| {
+        threads.spawn(|| target.worker.wait_until(|| region.fetch(0, Atomic::Load) == Ok(2u32)));
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        endpoint.send(1, b"", b"").unwrap();
+        has_entered.recv().unwrap();
+        assert_eq!(endpoint.fetch(&key, 0, Atomic::Swap(1u32)), Ok(0));
+    });
+}

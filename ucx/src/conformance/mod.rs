@@ -60,7 +60,11 @@ macro_rules! for_another_worker {
             use super::Setup;
             for_any_peer!($setup);
             suite! { $setup;
-                messages::{a_dropped_worker_delivers_what_it_sent}
+                messages::{
+                    a_dropped_worker_delivers_what_it_sent,
+                    the_whole_window_is_usable_before_any_handler_has_run,
+                    accesses_are_served_during_a_handler_that_a_sleeping_wait_runs,
+                }
                 ordering::{workers_that_call_each_other_at_once_both_get_through}
                 failures::{a_dead_peer_fails_its_own_requests_only, a_key_works_with_every_worker_of_its_context}
             }

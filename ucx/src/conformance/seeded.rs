@@ -253,3 +253,23 @@ fn arbitrary_frames_touch_nothing_and_at_worst_fail_the_peer() {
     }
     assert!(failed > 300);
 }
+
+/// The simulated network holds every frame until a push.
+#[test]
+fn a_flush_or_a_wait_that_is_over_at_once_still_lets_messages_out() {
+    let calls: [fn(&Rig); 3] = [
+        |rig| rig.endpoint.flush().unwrap(),
+        |rig| rig.workers[0].flush().unwrap(),
+        |rig| rig.workers[0].wait_until(|| true),
+    ];
+    for call in calls {
+        let (rig, (arrived, has_arrived)) = (Rig::new(0, CALM), std::sync::mpsc::channel());
+        rig.workers[1].set_handler(1, move |_| arrived.send(()).unwrap()).unwrap();
+        rig.endpoint.send(1, b"", b"").unwrap();
+        let activity = rig.workers[0].activity();
+        call(&rig);
+        assert_eq!(rig.workers[0].activity(), activity, "the progress thread would take that for a poll");
+        (0..100).for_each(|_| _ = rig.workers[1].progress());
+        assert_eq!(has_arrived.try_recv(), Ok(()));
+    }
+}

@@ -18,6 +18,7 @@ use super::table::{Pass, RegionId, RegionTable};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::logging::emit;
 use crate::record::{Reader, Writer};
+use crate::sys::fork::Birthplace;
 use crate::sys::{descriptors, thread};
 
 const REGION: u8 = 1;
@@ -32,7 +33,7 @@ pub struct Lender {
     socket: Arc<UnixDatagram>,
     stopping: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
-    process: u32,
+    birthplace: Birthplace,
 }
 
 impl Lender {
@@ -50,15 +51,14 @@ impl Lender {
                 }
             }
         })?;
-        Ok(Self { socket, stopping, thread: Some(thread), process: std::process::id() })
+        Ok(Self { socket, stopping, thread: Some(thread), birthplace: Birthplace::here() })
     }
 }
 
 impl Drop for Lender {
     fn drop(&mut self) {
         let thread = self.thread.take();
-        // In a forked child the thread does not exist, and the socket is still the parent's.
-        if self.process != std::process::id() {
+        if !self.birthplace.is_here() {
             return std::mem::forget(thread);
         }
         self.stopping.store(true, Ordering::Release);
@@ -76,7 +76,7 @@ fn serve(socket: &UnixDatagram, table: &RegionTable) -> Result<()> {
     let file = table.read().file(request.required(REGION)?, request.required(PASS)?).ok_or(Error::Refused)?;
     // The borrower chose this socket, and must not be able to stall the thread with a full one.
     rustix::io::ioctl_fionbio(answer, true)
-        .and_then(|()| descriptors::send(answer, &[0], &[file.as_fd()]))
+        .and_then(|()| descriptors::send_patiently(answer, &[0], &[file.as_fd()]))
         .attempting("send the file")
 }
 
@@ -90,7 +90,7 @@ pub fn borrow(owner: ContextId, region: RegionId, pass: Pass) -> Result<OwnedFd>
         .connect_addr(&socket_name(owner).attempting(action)?)
         .map_err(|cause| gone(&format!("cannot be reached: {}", describe(cause))))?;
     let request = Writer::new().field(REGION, region.as_bytes()).field(PASS, &pass).finish();
-    match descriptors::send(&socket, &request, &[theirs.as_fd()]) {
+    match descriptors::send_patiently(&socket, &request, &[theirs.as_fd()]) {
         Err(Errno::CONNREFUSED | Errno::PIPE) => return Err(gone("has gone")),
         sent => sent.attempting(action)?,
     }

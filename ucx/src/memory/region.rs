@@ -12,6 +12,7 @@ use super::key::{self, ContextId, Mappable};
 use super::lender::Lender;
 use super::table::{RegionId, RegionTable, Span};
 use crate::error::Result;
+use crate::sys::fork::Birthplace;
 use crate::sys::host::HostId;
 use crate::sys::random;
 
@@ -36,13 +37,15 @@ pub struct Registry {
     /// This host, unless shared memory is switched off.
     pub mapping_host: Option<HostId>,
     pub table: Arc<RegionTable>,
+    birthplace: Birthplace,
     /// Started for the first region that neighbours can map.
     lender: Mutex<Option<Lender>>,
 }
 
 impl Registry {
     pub fn new(mapping_host: Option<HostId>) -> Self {
-        Self { owner: random(), mapping_host, table: Arc::default(), lender: Mutex::new(None) }
+        let (table, lender) = Default::default();
+        Self { owner: random(), mapping_host, table, birthplace: Birthplace::here(), lender }
     }
 
     /// `registrations` are paired with the index of the transport that made them.
@@ -125,6 +128,9 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
+        if !self.registry.birthplace.is_here() {
+            return std::mem::forget(std::mem::take(&mut self.registrations));
+        }
         self.registrations.clear();
         self.registry.table.remove(self.id);
     }

@@ -42,12 +42,17 @@ struct Account {
 pub struct Credits {
     accounts: [Account; 2],
     window: i64,
+    has_granted: bool,
 }
 
 impl Credits {
     pub fn new(window: usize) -> Self {
         let (window, start) = (window as i64, MIN_WINDOW as i64);
-        Self { accounts: [Account { ours: start, theirs: start, ungranted: window - start }; 2], window }
+        Self {
+            accounts: [Account { ours: start, theirs: start, ungranted: window - start }; 2],
+            window,
+            has_granted: false,
+        }
     }
 
     /// Pays for a message to send. False if it has to wait.
@@ -84,15 +89,17 @@ impl Credits {
         self.accounts[class as usize].ungranted += price(head);
     }
 
-    /// The grant to send, if half a window is free. That is so whenever the peer has run out of credit
-    /// and its messages have been handled.
+    /// The grant to send, if it is the first or half a window is free. That is so whenever the peer has
+    /// run out of credit and its messages have been handled.
     #[inline]
     pub fn due(&self) -> Option<Credit> {
-        let worthwhile = self.accounts.iter().any(|account| account.ungranted >= self.window / 2);
+        let threshold = if self.has_granted { self.window / 2 } else { 1 };
+        let worthwhile = self.accounts.iter().any(|account| account.ungranted >= threshold);
         worthwhile.then(|| self.accounts.map(|account| (account.ungranted as u32).into()))
     }
 
     pub fn granted(&mut self, credit: Credit) {
+        self.has_granted = true;
         for (account, amount) in self.accounts.iter_mut().zip(credit) {
             account.ungranted -= i64::from(amount.get());
             account.theirs += i64::from(amount.get());

@@ -287,6 +287,8 @@ impl Effects<'_> {
         if peer.lanes[index].assembling.is_some() || !peer.credits.charge(class, &head) {
             return Err("a message came out of turn or without credit");
         }
+        // The first message earns the peer the rest of its window.
+        peer.owes_credit |= peer.credits.due().is_some();
         if body.len() == head.body_len() {
             peer.references += 1;
             self.mailbox.park(class, peer.id, head, body);

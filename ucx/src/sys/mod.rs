@@ -2,6 +2,7 @@
 
 pub mod biased_lock;
 pub mod descriptors;
+pub mod fork;
 pub mod host;
 pub mod poller;
 pub mod shared_file;

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use bytesize::ByteSize;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
@@ -28,15 +28,17 @@ pub fn create(name: &str, len: usize) -> Result<OwnedFd> {
     create().attempting(format_args!("create {size} of shared memory"))
 }
 
-/// Maps the first `len` bytes of `file`, which may come from a peer.
+/// Maps the first `len` bytes of `file`, which may come from a peer. Core dumps leave the mapping out,
+/// since they would write out every page, touched or not, and delay the end of the job.
 pub fn map(file: impl AsFd, len: usize) -> Result<MmapRaw> {
     // A file that is short, or could become so, would turn an access into SIGBUS.
     let sealed = fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
     if !sealed || !fs::fstat(&file).is_ok_and(|stat| stat.st_size as u64 >= len as u64) {
         return Err(Error::Invalid(format!("the shared file is not sealed at {len} bytes or more")));
     }
-    MmapOptions::new()
-        .len(len)
-        .map_raw(file.as_fd().as_raw_fd())
-        .attempting(format_args!("map {} of shared memory", ByteSize(len as u64)))
+    let mapping = MmapOptions::new().len(len).map_raw(file.as_fd().as_raw_fd());
+    let mapping = mapping.attempting(format_args!("map {} of shared memory", ByteSize(len as u64)))?;
+    // Only advice.
+    let _ = mapping.advise(Advice::DontDump);
+    Ok(mapping)
 }

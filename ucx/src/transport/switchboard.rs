@@ -8,13 +8,14 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendFlags, SocketAddrAny, SocketFlags, SocketType};
+use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrAny, SocketFlags, SocketType};
 use slab::Slab;
 
 use super::handshake::{self, Answerer, Caller};
 use super::{Inbox, LinkId, Remote, Secret, Station};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::logging::emit;
+use crate::sys::fork::Birthplace;
 use crate::sys::poller::Poller;
 
 const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -70,7 +71,8 @@ struct Client<'a, C> {
     establish: &'a mut dyn FnMut(OwnedFd) -> Result<C>,
 }
 
-pub struct Switchboard<C> {
+pub struct Switchboard<C: Channel> {
+    birthplace: Birthplace,
     station: Station,
     secret: Secret,
     listener: OwnedFd,
@@ -97,6 +99,7 @@ impl<C: Channel> Switchboard<C> {
         };
         let (listener, spare, poller) = open().attempting(format_args!("listen on {address:?}"))?;
         Ok(Self {
+            birthplace: Birthplace::here(),
             station,
             secret,
             listener,
@@ -138,9 +141,9 @@ impl<C: Channel> Switchboard<C> {
         }
     }
 
-    pub fn channels(&mut self) -> impl Iterator<Item = &mut C> {
-        self.lines.iter_mut().filter_map(|(_, line)| match &mut line.state {
-            LineState::Open(channel) => Some(channel),
+    pub fn channels(&mut self) -> impl Iterator<Item = (LinkId, &mut C)> {
+        self.lines.iter_mut().filter_map(|(link, line)| match &mut line.state {
+            LineState::Open(channel) => Some((link, channel)),
             _ => None,
         })
     }
@@ -204,8 +207,11 @@ impl<C: Channel> Switchboard<C> {
 
     fn hang_up(&mut self, link: LinkId) {
         match std::mem::replace(&mut self.lines[link].state, LineState::Failed) {
-            LineState::Calling { handshake, .. } => drop(self.end(handshake)),
-            LineState::Open(channel) => self.poller.remove(&channel),
+            LineState::Calling { handshake, .. } => disconnect(self.end(handshake).socket),
+            LineState::Open(channel) => {
+                self.poller.remove(&channel);
+                disconnect(&channel);
+            }
             LineState::Failed => {}
         }
         let remote = self.lines[link].remote;
@@ -382,6 +388,22 @@ impl<C: Channel> Switchboard<C> {
             Err(error) => self.fail(link, &error.to_string(), client.inbox),
         }
     }
+}
+
+impl<C: Channel> Drop for Switchboard<C> {
+    fn drop(&mut self) {
+        if self.birthplace.is_here() {
+            disconnect(&self.listener);
+            self.handshakes.iter().for_each(|(_, handshake)| disconnect(&handshake.socket));
+            self.channels().for_each(|(_, channel)| disconnect(channel));
+        }
+    }
+}
+
+/// Closing a socket would not tell the peer while a forked child has a copy.
+fn disconnect(socket: impl AsFd) {
+    // Fails only if it is not connected.
+    let _ = net::shutdown(socket, Shutdown::Both);
 }
 
 impl Handshake {

@@ -1,7 +1,6 @@
 //! Operations on one peer.
 
 use std::fmt;
-use std::sync::atomic::{Ordering, fence};
 
 use super::handle::Worker;
 use super::request::{Request, finish};
@@ -167,8 +166,7 @@ impl Endpoint {
     }
 
     fn confirm(&self, extent: Extent) -> Result<Started> {
-        fence(Ordering::SeqCst);
-        self.worker.shared().start(|engine| engine.flush_peer(self.peer, extent))
+        self.worker.shared().start_flush(|engine| engine.flush_peer(self.peer, extent))
     }
 }
 
@@ -180,7 +178,7 @@ impl Clone for Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.worker.shared().engine.lock().release(self.peer);
+        self.worker.shared().release(|engine| engine.release(self.peer));
     }
 }
 

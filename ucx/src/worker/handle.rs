@@ -9,7 +9,7 @@ use super::context::Context;
 use super::endpoint::Endpoint;
 use super::handlers::{self, Handlers, Message};
 use super::progress_thread::ProgressThread;
-use super::request::Request;
+use super::request::{Request, finish};
 use super::shared::Shared;
 use super::wait::{Driver, Patience};
 use crate::error::{Error, Result};
@@ -26,7 +26,8 @@ const LINGER: Duration = Duration::from_secs(2);
 /// only in the program's threads, inside [`progress`](Self::progress), the waits on a condition, and a
 /// send that has to wait.
 ///
-/// Any thread may use a worker. As long as only the one that made it does, that costs no lock.
+/// Any thread may use a worker. As long as only the one that made it does, that costs no lock. A forked
+/// child may drop the workers, endpoints and regions that it inherits, but must not use them.
 #[derive(Clone)]
 pub struct Worker(Arc<Inner>);
 
@@ -37,7 +38,6 @@ struct Inner {
     handlers: Handlers,
     crowded: AtomicBool,
     thread: Option<ProgressThread>,
-    process: u32,
 }
 
 impl Worker {
@@ -49,7 +49,6 @@ impl Worker {
             handlers: Handlers::new(),
             crowded: AtomicBool::new(false),
             thread: None,
-            process: std::process::id(),
         }))
     }
 
@@ -89,6 +88,19 @@ impl Worker {
     /// Says that this host has more busy processes than CPUs, so that waits yield instead of spinning.
     pub fn set_crowded(&self, crowded: bool) {
         self.0.crowded.store(crowded, Ordering::Relaxed);
+    }
+
+    /// A number that changes whenever the worker has received anything, or worked on a backlog.
+    #[doc(hidden)]
+    pub fn activity(&self) -> u32 {
+        let Shared { fruitful_polls, served_polls, .. } = self.shared();
+        fruitful_polls.load(Ordering::Relaxed).wrapping_add(served_polls.load(Ordering::Relaxed))
+    }
+
+    /// Waits until the peers have received every message so far, and all accesses are complete.
+    #[doc(hidden)]
+    pub fn drain(&self) -> Result<()> {
+        finish(self, self.shared().start_flush(|engine| engine.flush_all(Extent::AccessesAndMessages))?)
     }
 
     /// Sends what is buffered, serves peers and runs handlers, without waiting. Returns whether anything
@@ -153,8 +165,7 @@ impl Worker {
 
     /// Starts a [`flush`](Self::flush).
     pub fn start_flush(&self) -> Result<Request> {
-        fence(Ordering::SeqCst);
-        let started = self.shared().start(|engine| engine.flush_all(Extent::Accesses))?;
+        let started = self.shared().start_flush(|engine| engine.flush_all(Extent::Accesses))?;
         Ok(Request::new(self, started))
     }
 
@@ -186,8 +197,7 @@ impl Inner {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        // A forked child has no progress thread, and the connections are still the parent's.
-        if self.process != std::process::id() {
+        if !self.shared.birthplace.is_here() {
             return std::mem::forget(self.thread.take());
         }
         let Ok(Some(flush)) = self.shared.start(|engine| engine.flush_all(Extent::AccessesAndMessages))

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::shared::{RESTING, STANDING_BY, Shared, WATCHING};
+use super::shared::{RESTING, STANDING_BY, Shared, WATCHING, bump};
 use crate::error::{Attempting, Result};
 use crate::sys::poller::{self, Bell};
 use crate::sys::thread;
@@ -91,7 +91,9 @@ fn serve(shared: &Shared, bell: &Bell) {
             return;
         }
         shared.output_waiting.store(false, Relaxed);
-        if !engine.progress(true) && engine.arm() {
+        if engine.progress(true) {
+            bump(&shared.served_polls);
+        } else if engine.arm() {
             shared.thread_state.store(WATCHING, SeqCst);
             polls = shared.polls.load(Relaxed);
             drop(engine);

@@ -71,7 +71,7 @@ impl Drop for Request {
     #[inline]
     fn drop(&mut self) {
         if let State::Pending(worker, id) = &self.0 {
-            worker.shared().engine.lock().detach(*id);
+            worker.shared().release(|engine| engine.detach(*id));
         }
     }
 }

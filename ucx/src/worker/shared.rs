@@ -3,10 +3,11 @@
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 
 use crate::protocol::Engine;
 use crate::sys::biased_lock::BiasedLock;
+use crate::sys::fork::Birthplace;
 use crate::sys::poller::Bell;
 
 /// The program polls, so the thread only checks on it at every tick.
@@ -23,6 +24,7 @@ const THOROUGH_EVERY: u32 = 128;
 
 pub struct Shared {
     pub engine: BiasedLock<Engine>,
+    pub birthplace: Birthplace,
     descriptors: Vec<RawFd>,
     /// Wakes the thread, if there is one.
     pub bell: OnceLock<Bell>,
@@ -32,6 +34,8 @@ pub struct Shared {
     pub polls: AtomicU32,
     /// Changes whenever a poll by the program finds something to do.
     pub fruitful_polls: AtomicU32,
+    /// Changes whenever a poll by the thread does.
+    pub served_polls: AtomicU32,
     /// The program has sent, and not polled since.
     pub output_waiting: AtomicBool,
     /// The thread leaves the work to the program, whose next poll must therefore miss nothing.
@@ -53,11 +57,13 @@ impl Shared {
         Self {
             descriptors: engine.descriptors().map(|descriptor| descriptor.as_raw_fd()).collect(),
             engine: BiasedLock::new(engine),
+            birthplace: Birthplace::here(),
             bell: OnceLock::new(),
             thread_state: AtomicU8::new(STANDING_BY),
             stopping: AtomicBool::new(false),
             polls: AtomicU32::new(0),
             fruitful_polls: AtomicU32::new(0),
+            served_polls: AtomicU32::new(0),
             output_waiting: AtomicBool::new(false),
             look_around: AtomicBool::new(false),
             sleepers: AtomicU32::new(0),
@@ -92,12 +98,30 @@ impl Shared {
     }
 
     /// Lets buffered output out.
-    #[inline(never)]
+    #[inline]
     pub fn push(&self) {
-        let mut engine = self.engine.lock();
-        self.output_waiting.store(false, Relaxed);
-        engine.push();
-        self.note_activity();
+        if self.output_waiting.load(Relaxed) {
+            let mut engine = self.engine.lock();
+            self.output_waiting.store(false, Relaxed);
+            engine.push();
+            // This is no poll, so the thread must not take it for one.
+            self.interrupt(WATCHING);
+        }
+    }
+
+    /// Like [`start`](Self::start), for a flush, which lets output out even if it has nothing to wait for.
+    pub fn start_flush<T>(&self, flush: impl FnOnce(&mut Engine) -> T) -> T {
+        fence(SeqCst);
+        let started = self.start(flush);
+        self.push();
+        started
+    }
+
+    /// Gives up a reference into the engine.
+    pub fn release(&self, release: impl FnOnce(&mut Engine)) {
+        if self.birthplace.is_here() {
+            release(&mut self.engine.lock());
+        }
     }
 
     /// One poll by the program. Returns whether anything happened.

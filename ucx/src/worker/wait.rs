@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::handle::Worker;
 use super::handlers;
 use super::shared::{RESTING, Shared, bump};
-use crate::protocol::Class;
+use crate::protocol::{Class, Engine};
 use crate::sys::poller;
 
 /// How long after the last sign of life each stage ends.
@@ -50,9 +50,7 @@ impl<'a> Driver<'a> {
     pub fn wait(&self, patience: Patience, mut condition: impl FnMut() -> bool) -> bool {
         bump(&self.shared.polls);
         // Even a wait that is over at once lets buffered output out.
-        if self.shared.output_waiting.load(SeqCst) {
-            self.shared.push();
-        }
+        self.shared.push();
         self.spin(&mut condition).is_none() || self.wait_longer(patience, &mut condition)
     }
 
@@ -86,10 +84,11 @@ impl<'a> Driver<'a> {
         let started = Instant::now();
         let (mut lively_at, mut sleeper, mut woken) = (started, None, false);
         loop {
-            let mut happened = self.poll(woken);
-            if happened {
-                sleeper = None;
+            // A handler may take long, so the progress thread is called back before one runs.
+            if sleeper.is_some() && self.stirs(woken) {
+                (sleeper, lively_at) = (None, Instant::now());
             }
+            let mut happened = sleeper.is_none() && self.poll(woken);
             if condition() {
                 return true;
             }
@@ -124,6 +123,17 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Polls without running handlers, and returns whether anything happened or awaits a handler.
+    fn stirs(&self, thorough: bool) -> bool {
+        let mut engine = self.shared.engine.lock();
+        self.shared.poll(&mut engine, thorough) || self.has_mail(&engine)
+    }
+
+    fn has_mail(&self, engine: &Engine) -> bool {
+        let is_runnable = |class| engine.has_mail(class) && handlers::may_nest(class);
+        self.dispatcher.is_some() && [Class::Reply, Class::Request].into_iter().any(is_runnable)
+    }
+
     /// False if there is work to do instead of sleeping.
     fn arm(&self, sleeper: &mut Option<Sleeper<'a>>) -> bool {
         let mut engine = self.shared.engine.lock();
@@ -131,9 +141,7 @@ impl<'a> Driver<'a> {
             self.shared.sleepers.fetch_add(1, SeqCst);
             Sleeper(self.shared)
         });
-        let runnable =
-            |class| self.dispatcher.is_some() && engine.has_mail(class) && handlers::may_nest(class);
-        let armed = !runnable(Class::Reply) && !runnable(Class::Request) && engine.arm();
+        let armed = !self.has_mail(&engine) && engine.arm();
         if !armed {
             self.shared.note_activity();
         }

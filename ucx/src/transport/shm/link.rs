@@ -30,6 +30,8 @@ const FRAMES_PER_POLL: usize = 256;
 pub struct Link {
     socket: OwnedFd,
     outgoing: Ring,
+    /// The file of `outgoing`, until the peer has been sent it.
+    unshared: Option<OwnedFd>,
     producer: Producer,
     /// The chunks in flight, each with the position at which it is free again.
     borrowed: VecDeque<(u64, u32)>,
@@ -64,19 +66,34 @@ unsafe fn gather(parts: &[RawBytes<'_>], mut target: *mut u8) {
 impl Link {
     pub fn establish(socket: OwnedFd, pool: &Pool) -> Result<Self> {
         let (outgoing, file) = Ring::create()?;
-        descriptors::send(&socket, &[0], &[file.as_fd(), pool.file()])
-            .attempting("pass a ring to the peer")?;
-        let (producer, borrowed, consumer) = Default::default();
-        Ok(Self {
+        let mut link = Self {
             socket,
             outgoing,
-            producer,
-            borrowed,
+            unshared: Some(file),
+            producer: Producer::default(),
+            borrowed: VecDeque::new(),
             incoming: None,
-            consumer,
+            consumer: Consumer::default(),
             idle_polls: None,
             unpushed: false,
-        })
+        };
+        link.share_files(pool).map(|_| link)
+    }
+
+    /// Passes this side's files to the peer. False if that has to be tried again.
+    pub fn share_files(&mut self, pool: &Pool) -> Result<bool> {
+        let Some(ring) = &self.unshared else { return Ok(true) };
+        match descriptors::send(&self.socket, &[0], &[ring.as_fd(), pool.file()]) {
+            Err(Errno::TOOMANYREFS) => return Ok(false),
+            // A peer that has gone shows when the socket is read.
+            Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => self.unshared = None,
+            Err(cause) => return Err(cause).attempting("pass a ring to the peer"),
+        }
+        Ok(true)
+    }
+
+    pub fn has_shared_files(&self) -> bool {
+        self.unshared.is_none()
     }
 
     /// False if there is no room.

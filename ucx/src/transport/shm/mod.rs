@@ -44,6 +44,7 @@ impl Transport for SharedMemory {
             unpushed: Vec::new(),
             full: Vec::new(),
             ready: Vec::new(),
+            files_unshared: false,
         }))
     }
 }
@@ -62,6 +63,8 @@ struct ShmInterface {
     /// The links that refused a frame since the interface was last armed.
     full: Vec<LinkId>,
     ready: Vec<LinkId>,
+    /// Some link has yet to pass its files to the peer.
+    files_unshared: bool,
 }
 
 impl ShmInterface {
@@ -79,8 +82,32 @@ impl ShmInterface {
         }
     }
 
+    #[cold]
+    fn share_files_again(&mut self, inbox: &mut dyn Inbox) {
+        let mut failures = Vec::new();
+        for (link, channel) in self.links.channels() {
+            match channel.share_files(&self.pool) {
+                Ok(true) => {}
+                Ok(false) => {
+                    self.files_unshared = true;
+                    // Other processes have to receive theirs first.
+                    std::thread::yield_now();
+                    break;
+                }
+                Err(error) => failures.push((link, error.to_string())),
+            }
+        }
+        failures.into_iter().for_each(|(link, reason)| self.fail(link, &reason, inbox));
+    }
+
     fn answer_doorbells(&mut self, inbox: &mut dyn Inbox) -> bool {
-        let mut establish = |socket| Link::establish(socket, &self.pool);
+        if std::mem::take(&mut self.files_unshared) {
+            self.share_files_again(inbox);
+        }
+        let mut establish = |socket| {
+            Link::establish(socket, &self.pool)
+                .inspect(|link| self.files_unshared |= !link.has_shared_files())
+        };
         let happened = self.links.poll(inbox, &mut establish, &mut self.ready) || !self.ready.is_empty();
         while let Some(link) = self.ready.pop() {
             let Some(channel) = self.links.channel(link) else { continue };
@@ -111,7 +138,7 @@ impl Interface for ShmInterface {
 
     fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
         if self.pool.free.is_empty() {
-            self.links.channels().for_each(|channel| channel.reclaim(&mut self.pool));
+            self.links.channels().for_each(|(_, channel)| channel.reclaim(&mut self.pool));
         }
         let Some(channel) = self.links.channel(link) else { return Sent::Full };
         if !channel.send(parts, &mut self.pool) {
@@ -159,7 +186,7 @@ impl Interface for ShmInterface {
 
     fn arm(&mut self) -> bool {
         if !self.full.is_empty() && self.pool.free.is_empty() {
-            self.links.channels().for_each(|channel| channel.starve());
+            self.links.channels().for_each(|(_, channel)| channel.starve());
         }
         for link in self.full.drain(..) {
             self.links.channel(link).inspect(|channel| channel.starve());
@@ -167,7 +194,7 @@ impl Interface for ShmInterface {
         // The links stay in the list, so that a program that polls sees a frame without the doorbell.
         let all_quiet =
             self.polled.iter().all(|&link| self.links.channel(link).is_none_or(|open| open.doze()));
-        all_quiet && !self.links.has_hidden_work()
+        all_quiet && !self.files_unshared && !self.links.has_hidden_work()
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
