@@ -159,9 +159,12 @@ impl Job {
         self.ranks.all_mapped()
     }
 
-    /// Sends what is buffered and serves other ranks, without waiting.
+    /// Sends what is buffered and serves other ranks, without waiting. If there was nothing to do and
+    /// ranks outnumber CPUs, it yields, since the caller is probably polling for one of the others.
     pub fn progress(&self) {
-        self.ranks.worker.progress();
+        if !self.ranks.worker.progress() && self.ranks.roster.crowded {
+            std::thread::yield_now();
+        }
     }
 
     /// Makes progress until `condition` holds, which may depend on memory that other ranks write.

@@ -41,7 +41,7 @@ impl Ranks {
     ) -> Result<Self> {
         let mut config = Config::from_env()?;
         // The launcher starts ranks on one host only, so there is no reason to listen on the network.
-        if std::env::var_os("UCX_SINGLE_HOST").is_none() {
+        if std::env::var_os("UCX_SINGLE_HOST").is_none_or(|text| text.is_empty()) {
             config.set("UCX_SINGLE_HOST", "y")?;
         }
         let context = Context::new(config)?;

@@ -83,8 +83,9 @@ impl Runtime {
     pub fn try_lock(&self, address: *mut u8) -> Result<bool> {
         let lock = self.lock(address)?;
         let taken = lock.update_tail(Atomic::CompareSwap { expected: NOBODY, new: lock.own_name })? == NOBODY;
-        if taken {
-            lock.own_node.fetch_or(HELD, SeqCst);
+        match taken {
+            true => _ = lock.own_node.fetch_or(HELD, SeqCst),
+            false => self.job.progress(),
         }
         Ok(taken)
     }

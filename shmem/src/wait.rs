@@ -68,9 +68,10 @@ impl Runtime {
     /// The `test` routines.
     pub fn test(&self, comparison: Comparison) -> Result<bool> {
         let holds = self.tester(comparison)?;
-        if !self.job.all_mapped() {
-            self.job.progress();
+        if holds() && self.job.all_mapped() {
+            return Ok(true);
         }
+        self.job.progress();
         Ok(holds())
     }
 }

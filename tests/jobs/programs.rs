@@ -78,7 +78,7 @@ fn the_example_checks_out_with_and_without_a_launcher() {
 /// The kernel limits the descriptors that a user has in flight, unless the user is privileged.
 #[test]
 fn many_rings_are_made_at_once_under_a_low_limit_on_open_files() {
-    let unprivileged = || Run::new("unshare").arg("--map-root-user");
+    let unprivileged = || Run::new("env").args(["unshare", "--map-root-user"]);
     if unprivileged().arg("true").finish().status != Some(0) {
         return skip("it needs user namespaces");
     }

@@ -83,7 +83,7 @@ pub struct Referee {
     /// When to tell the ranks of a departure.
     announce_at: Option<Duration>,
     /// What ends the job at that time, if nothing else has.
-    pending: Vec<(Duration, Verdict)>,
+    pending: Option<(Duration, Verdict)>,
     pub orders: Vec<Order>,
 }
 
@@ -106,14 +106,14 @@ impl Referee {
             by_signal: false,
             time_limit: timeout,
             announce_at: None,
-            pending: Vec::new(),
+            pending: None,
             orders: Vec::new(),
         }
     }
 
     /// The verdict, once every rank is gone.
     pub fn outcome(&self) -> Option<Verdict> {
-        let unexplained = self.pending.first().map(|(_, verdict)| verdict);
+        let unexplained = self.pending.as_ref().map(|(_, verdict)| verdict);
         let all_gone = self.players.iter().all(|player| player.gone);
         all_gone.then(|| self.verdict.as_ref().or(unexplained).cloned().unwrap_or_default())
     }
@@ -130,7 +130,7 @@ impl Referee {
     }
 
     pub fn tick(&mut self, now: Duration) {
-        if let Some((_, verdict)) = self.pending.iter().find(|(at, _)| *at <= now).cloned() {
+        if let Some((_, verdict)) = self.pending.take_if(|(at, _)| *at <= now) {
             self.end(now, verdict);
         }
         if let Some(limit) = self.time_limit.take_if(|limit| *limit <= now) {
@@ -164,7 +164,7 @@ impl Referee {
             (player.terminate_at, player.kill_at) = (Some(start), Some(start + grace));
         }
         self.verdict.get_or_insert(verdict);
-        self.pending.clear();
+        self.pending = None;
     }
 
     fn stop(&mut self, now: Duration, verdict: Verdict) {
@@ -190,7 +190,8 @@ impl Referee {
             let text = format!(
                 "rank {rank} ended without finalizing, under a wrapper that has not passed on its status"
             );
-            self.pending.push((now + AWAIT_CAUSE, failure(1, text)));
+            // This is nearer the cause than another rank's report that it lost this one.
+            self.pending.get_or_insert((now + AWAIT_CAUSE, Verdict::default())).1 = failure(1, text);
         }
     }
 
@@ -223,7 +224,7 @@ impl Referee {
             Some(Message::Exit { status }) => self.end(now, Verdict { status, message: None }),
             Some(Message::Fail(text)) => self.end(now, failure(1, text)),
             Some(Message::Lost(text)) if !self.ending => {
-                self.pending.push((now + AWAIT_CAUSE, failure(1, text)))
+                self.pending.get_or_insert((now + AWAIT_CAUSE, failure(1, text)));
             }
             Some(Message::Lost(_)) => {}
             Some(Message::Join { version }) => {
@@ -350,6 +351,14 @@ mod tests {
         referee.bury(NOW, 0, Fate::Exited(1));
         referee.bury(NOW, 2, Fate::Killed(libc::SIGSEGV));
         assert_eq!(play_out(referee).0, failure(139, "rank 2 was killed by signal 11 (SIGSEGV)".into()));
+    }
+
+    #[test]
+    fn so_is_a_death_under_a_wrapper() {
+        let mut referee = joined(3);
+        referee.hear(NOW, 0, Some(Message::Lost("rank 0 lost rank 2".into())));
+        [2, 0].into_iter().for_each(|rank| referee.lifeline_closed(NOW, rank));
+        assert!(play_out(referee).0.message.unwrap().starts_with("rank 2 ended"));
     }
 
     #[test]
