@@ -1,8 +1,10 @@
 //! Teams of ranks, and the choice of how each of their collectives runs.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ucx::internal::{BiasedLock, Guard};
 
 use crate::collective::{Block, Board, Members, Post, PostOffice, Reduction, SMALL, algorithms};
 use crate::error::{Error, Result};
@@ -51,7 +53,8 @@ pub struct Team {
     commons: Arc<Commons>,
     members: Members,
     index: usize,
-    state: Mutex<State>,
+    /// A mutex would add half again to a barrier between neighbours.
+    state: BiasedLock<State>,
 }
 
 #[derive(Default)]
@@ -64,7 +67,7 @@ struct State {
 
 impl Team {
     pub(crate) fn new(commons: &Arc<Commons>, members: Members, index: usize) -> Self {
-        Self { commons: commons.clone(), members, index, state: Mutex::default() }
+        Self { commons: commons.clone(), members, index, state: BiasedLock::new(State::default()) }
     }
 
     /// This rank's number in the team.
@@ -192,8 +195,8 @@ impl Team {
     }
 
     #[inline]
-    fn enter(&self) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+    fn enter(&self) -> Result<Guard<'_, State>> {
+        let mut state = self.state.lock();
         if state.board.is_none() {
             state.board = Some(self.find_board(&mut state)?);
         }

@@ -162,7 +162,10 @@ impl Runtime {
         if EXITING.load(Ordering::Relaxed) {
             return Ok(());
         }
-        self.job.quiet()?;
+        // The barrier itself publishes stores.
+        if !self.job.all_mapped() {
+            self.job.quiet()?;
+        }
         self.job.world().barrier()
     }
 

@@ -73,7 +73,7 @@ pub use worker::{Context, Endpoint, Message, Request, Scope, Transfer, Worker};
 pub mod internal {
     pub use crate::config::table::{Value, Variable};
     pub use crate::memory::copy;
-    pub use crate::sys::biased_lock::enable_bias;
+    pub use crate::sys::biased_lock::{BiasedLock, Guard, enable_bias};
     pub use crate::sys::descriptors::{receive as receive_descriptors, send_patiently as send_descriptors};
     pub use crate::sys::shared_file::create as create_shared_file;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};

@@ -14,6 +14,7 @@ use rustix::thread::{MembarrierCommand, membarrier};
 
 const NO_OWNER: usize = 0;
 
+/// See the module's description.
 pub struct BiasedLock<T> {
     /// Changed only under `mutex`.
     owner: AtomicUsize,
@@ -59,7 +60,7 @@ impl<T> BiasedLock<T> {
     pub fn lock(&self) -> Guard<'_, T> {
         if self.owner.load(Relaxed) == current_thread() {
             // The owner is inside already only if a signal handler has interrupted it there.
-            assert!(!self.owner_inside.load(Relaxed), "a worker was used from a signal handler");
+            assert!(!self.owner_inside.load(Relaxed), "the library was called from a signal handler");
             self.owner_inside.store(true, Relaxed);
             compiler_fence(SeqCst);
             if !self.diverted.load(Acquire) {
@@ -119,6 +120,7 @@ impl<T> BiasedLock<T> {
     }
 }
 
+/// Holds the lock.
 pub struct Guard<'a, T> {
     lock: &'a BiasedLock<T>,
     /// The flag that keeps the other side out.
