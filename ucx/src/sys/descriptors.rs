@@ -24,7 +24,7 @@ pub fn send(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> 
         .map(drop)
 }
 
-/// Like [`send`], but waits up to half a minute for `TOOMANYREFS` to pass.
+/// Like `send`, but waits up to half a minute for `TOOMANYREFS` to pass.
 pub fn send_patiently(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> Result<()> {
     for _ in 0..30_000 {
         match send(&socket, bytes, descriptors) {
