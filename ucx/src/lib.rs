@@ -71,7 +71,7 @@ pub use worker::{Context, Endpoint, Message, Request, Scope, Transfer, Worker};
 /// Shared with Culvert's other crates. Not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::config::table::{Value, Variable};
+    pub use crate::config::table::{Table, Value, Variable};
     pub use crate::memory::copy;
     pub use crate::sys::biased_lock::{BiasedLock, Guard, enable_bias};
     pub use crate::sys::descriptors::{receive as receive_descriptors, send_patiently as send_descriptors};

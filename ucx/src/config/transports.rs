@@ -5,58 +5,83 @@ use std::fmt::{self, Display};
 use super::table::Value;
 use super::values::NameList;
 
-/// Names that UCX knows and this crate does not provide. Listing one is not a mistake.
+/// The transports here, by UCX's names.
+const PROVIDED: [&str; 5] = ["self", "posix", "sysv", "cma", "tcp"];
+
+/// UCX's aliases for transports that are provided.
+const ALIASES: [(&str, &[&str]); 3] =
+    [("shm", &["posix", "sysv", "cma"]), ("sm", &["posix", "sysv", "cma"]), ("mm", &["posix", "sysv"])];
+
+/// UCX's other transports and aliases. Listing one is not a mistake.
 #[rustfmt::skip]
 const NOT_PROVIDED: &[&str] = &[
-    "cma", "knem", "xpmem",
-    "ib", "rc", "rc_v", "rc_x", "rc_verbs", "rc_mlx5", "ud", "ud_v", "ud_x", "ud_verbs", "ud_mlx5",
+    "knem", "xpmem",
+    "ib", "rc", "rc_v", "rc_x", "rc_verbs", "rc_mlx5", "rc_gda", "ud", "ud_v", "ud_x", "ud_verbs", "ud_mlx5",
     "dc", "dc_x", "dc_mlx5", "gga", "gga_mlx5", "srd", "rdmacm", "sockcm",
     "ugni", "ugni_rdma", "ugni_udt", "ugni_smsg",
     "cuda", "cuda_copy", "cuda_ipc", "gdr_copy", "rocm", "rocm_copy", "rocm_ipc", "rocm_gdr",
-    "ze", "ze_copy", "ze_ipc",
+    "ze", "ze_copy", "ze_ipc", "ze_gdr", "gaudi", "gaudi_gdr",
 ];
 
-/// Each stands for all of UCX's shared-memory transports.
-const SHARED_MEMORY_ALIASES: [&str; 3] = ["shm", "sm", "mm"];
-
-/// The one shared-memory transport here stands in for both, so it runs unless both are left out.
-const SHARED_MEMORY_NAMES: [&str; 2] = ["posix", "sysv"];
+/// The provided transports that one entry of the list stands for, or `None` if UCX has no such name.
+fn expand(entry: &str) -> Option<&'static [&'static str]> {
+    // No transport here needs another to connect it, so allowing or denying that role changes nothing.
+    if let Some(name) = entry.strip_suffix(":aux").filter(|name| !name.contains(':')) {
+        return expand(name).and(Some(&[]));
+    }
+    // A backslash switches aliases off, so an alias is looked up with it and a transport without.
+    let name = entry.strip_prefix('\\').unwrap_or(entry);
+    let alias = ALIASES.iter().find(|(alias, _)| *alias == entry).map(|(_, members)| *members);
+    let transport = PROVIDED.iter().find(|&&provided| provided == name).map(std::slice::from_ref);
+    alias.or(transport).or(NOT_PROVIDED.contains(&name).then_some(&[]))
+}
 
 /// The transports that a context may use.
 #[derive(Clone, Debug)]
 pub struct Transports(NameList);
 
 impl Transports {
-    pub fn same_worker(&self) -> bool {
-        self.0.allows("self")
+    fn allows(&self, transport: &str) -> bool {
+        self.0.allows_matching(|entry| expand(entry).is_some_and(|members| members.contains(&transport)))
     }
 
+    pub fn same_worker(&self) -> bool {
+        self.allows("self")
+    }
+
+    /// The one transport here stands in for both of UCX's, so it runs unless both are left out.
     pub fn shared_memory(&self) -> bool {
-        SHARED_MEMORY_NAMES.into_iter().any(|name| {
-            self.0.allows_matching(|listed| listed == name || SHARED_MEMORY_ALIASES.contains(&listed))
-        })
+        self.allows("posix") || self.allows("sysv")
+    }
+
+    /// It carries no messages, so it runs only beside shared memory.
+    #[allow(dead_code)]
+    pub fn cross_memory(&self) -> bool {
+        self.allows("cma") && self.shared_memory()
     }
 
     pub fn tcp(&self) -> bool {
-        self.0.allows("tcp")
+        self.allows("tcp")
     }
 }
 
 impl Value for Transports {
     fn parse(text: &str) -> Result<Self, String> {
-        // UCX's backslash switches aliases off, and no name here is both an alias and a transport.
-        let list = NameList::parse(&text.to_ascii_lowercase().replace('\\', ""))?;
-        let known =
-            [&["self", "tcp"][..], &SHARED_MEMORY_ALIASES, &SHARED_MEMORY_NAMES, NOT_PROVIDED].concat();
-        let is_known = |name: &str| known.contains(&name.strip_suffix(":aux").unwrap_or(name));
-        if let Some(unknown) = list.names.iter().find(|name| !is_known(name)) {
-            return Err(format!("all, or a list of self, shm and tcp; there is no transport {unknown:?}"));
+        let list = NameList::parse(&text.to_ascii_lowercase())?;
+        if let Some(unknown) = list.names.iter().find(|entry| expand(entry).is_none()) {
+            return Err(format!("{}; there is no transport {unknown:?}", Self::syntax()));
         }
         let transports = Self(list);
         if !(transports.same_worker() || transports.shared_memory() || transports.tcp()) {
-            return Err("a list that leaves one of self, shm and tcp: no other transport is provided".into());
+            return Err("a list that leaves one of self, shm and tcp: no other transport here carries \
+                        messages, and neither does a name with :aux"
+                .into());
         }
         Ok(transports)
+    }
+
+    fn syntax() -> String {
+        "all, a list of self, shm, cma and tcp, or ^ and a list to leave out".into()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The kinds of value that variables have.
+//! Values that are flags, counts, levels and lists.
 
 use std::fmt::{self, Display};
 
@@ -15,8 +15,12 @@ impl Value for Flag {
         match &*text.to_ascii_lowercase() {
             "y" | "yes" | "on" | "1" => Ok(Self(true)),
             "n" | "no" | "off" | "0" => Ok(Self(false)),
-            _ => Err("y or n".into()),
+            _ => Err(Self::syntax()),
         }
+    }
+
+    fn syntax() -> String {
+        "y or n (also yes, no, on, off, 1 or 0)".into()
     }
 }
 
@@ -26,14 +30,20 @@ impl Display for Flag {
     }
 }
 
-/// A whole number within bounds.
+/// A whole number within bounds, where `inf` is the upper one.
 #[derive(Clone, Copy, Debug)]
 pub struct Count<const MIN: usize, const MAX: usize>(pub usize);
 
 impl<const MIN: usize, const MAX: usize> Value for Count<MIN, MAX> {
+    const AUTO_IS_DEFAULT: bool = true;
+
     fn parse(text: &str) -> Result<Self, String> {
-        let count = text.parse().ok().filter(|count| (MIN..=MAX).contains(count));
-        count.map(Self).ok_or_else(|| format!("a whole number from {MIN} to {MAX}"))
+        let count = if text.eq_ignore_ascii_case("inf") { Some(MAX) } else { text.parse().ok() };
+        count.filter(|count| (MIN..=MAX).contains(count)).map(Self).ok_or_else(Self::syntax)
+    }
+
+    fn syntax() -> String {
+        format!("a whole number from {MIN} to {MAX}")
     }
 }
 
@@ -46,33 +56,6 @@ impl<const MIN: usize, const MAX: usize> Display for Count<MIN, MAX> {
 impl Value for u32 {
     fn parse(text: &str) -> Result<Self, String> {
         Count::<0, { u32::MAX as usize }>::parse(text).map(|count| count.0 as u32)
-    }
-}
-
-/// A number of bytes within bounds. Units are powers of 1024 however they are spelled, which is why
-/// `bytesize` does not parse them.
-#[derive(Clone, Copy, Debug)]
-pub struct Size<const MIN: usize, const MAX: usize>(pub usize);
-
-const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
-
-impl<const MIN: usize, const MAX: usize> Value for Size<MIN, MAX> {
-    fn parse(text: &str) -> Result<Self, String> {
-        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let unit = unit.trim_start().to_ascii_uppercase();
-        let power = UNITS.iter().position(|&known| known == unit.strip_suffix('B').unwrap_or(&unit));
-        let bytes = power.and_then(|power| digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)));
-        bytes
-            .filter(|bytes| (MIN..=MAX).contains(bytes))
-            .map(Self)
-            .ok_or_else(|| format!("a size from {} to {}, such as 4096, 64k or 1MB", Self(MIN), Self(MAX)))
-    }
-}
-
-impl<const MIN: usize, const MAX: usize> Display for Size<MIN, MAX> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let power = (self.0.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
-        write!(out, "{}{}", self.0 >> (10 * power), UNITS[power])
     }
 }
 
@@ -97,8 +80,11 @@ const LOG_LEVELS: [LogLevel; 12] = [
 
 impl Value for LogLevel {
     fn parse(text: &str) -> Result<Self, String> {
-        let level = LOG_LEVELS.into_iter().find(|level| level.0.eq_ignore_ascii_case(text));
-        level.ok_or_else(|| format!("one of {}", LOG_LEVELS.map(|level| level.0).join(", ")))
+        LOG_LEVELS.into_iter().find(|level| level.0.eq_ignore_ascii_case(text)).ok_or_else(Self::syntax)
+    }
+
+    fn syntax() -> String {
+        format!("one of {}", LOG_LEVELS.map(|level| level.0).join(", "))
     }
 }
 
@@ -135,9 +121,13 @@ impl Value for NameList {
             list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect();
         if names.is_empty() || names.iter().any(|name| name.contains('^') || name.eq_ignore_ascii_case("all"))
         {
-            return Err("all, names separated by commas, or one ^ followed by names to leave out".into());
+            return Err(Self::syntax());
         }
         Ok(Self { excludes: text.starts_with('^'), names })
+    }
+
+    fn syntax() -> String {
+        "all, names separated by commas, or one ^ followed by names to leave out".into()
     }
 }
 
