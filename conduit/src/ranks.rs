@@ -39,10 +39,13 @@ impl Ranks {
         launcher: &'static dyn Bootstrap,
         prepare: impl FnOnce(&Worker) -> Result<()>,
     ) -> Result<Self> {
-        let mut config = Config::from_env()?;
+        let mut defaults = Config::default();
         // The launcher starts ranks on one host only, so there is no reason to listen on the network.
-        if std::env::var_os("UCX_SINGLE_HOST").is_none_or(|text| text.is_empty()) {
-            config.set("UCX_SINGLE_HOST", "y")?;
+        defaults.set("UCX_SINGLE_HOST", "y")?;
+        let mut config = defaults.with_env()?;
+        // Every rank would say the same.
+        if launcher.rank() != 0 {
+            config.set("UCX_WARN_UNUSED_ENV_VARS", "n")?;
         }
         let context = Context::new(config)?;
         let worker = context.worker()?;

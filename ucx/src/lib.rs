@@ -71,9 +71,12 @@ pub use worker::{Context, Endpoint, Message, Request, Scope, Transfer, Worker};
 /// Shared with Culvert's other crates. Not part of the stable interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::config::location::{config_files, library_path};
     pub use crate::config::table::{Table, Value, Variable};
+    pub use crate::config::{AnySize, is_transport_name, take_warnings};
     pub use crate::memory::copy;
     pub use crate::sys::biased_lock::{BiasedLock, Guard, enable_bias};
+    pub use crate::sys::cpu::Machine;
     pub use crate::sys::descriptors::{receive as receive_descriptors, send_patiently as send_descriptors};
     pub use crate::sys::shared_file::create as create_shared_file;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};

@@ -1,20 +1,32 @@
-//! The `UCX_*` variables.
+//! The `UCX_*` variables, from the environment and from `ucx.conf`.
 
+mod file;
+mod filter;
+mod ignored;
+pub mod location;
+mod misspelling;
 mod protocols;
 mod size;
+mod sources;
 pub mod table;
 mod time;
 mod transports;
 mod values;
 
+#[cfg(test)]
+mod tests;
+
 #[allow(unused_imports)]
 pub use protocols::Scheme;
-pub use size::Threshold;
+pub use size::{AnySize, Threshold};
+pub use transports::is_transport_name;
 pub use values::NameList;
 
 use crate::error::{Error, Result};
+use misspelling::Misspellings;
 use protocols::{ProtocolInfo, RendezvousThreshold, SchemeChoice};
 use size::{BufferSize, Size};
+use sources::Sources;
 use table::Table;
 use time::{KeepAliveTime, Time};
 use transports::Transports;
@@ -35,6 +47,8 @@ crate::declare_table! {
     pub struct Config {
         /// The least severe messages to print: fatal, error, warn, info, debug or trace.
         log_level: LogLevel = "UCX_LOG_LEVEL", default "warn";
+        /// Warn of a name that neither Culvert nor UCX knows, in the environment or in ucx.conf.
+        misspellings: Misspellings = "UCX_WARN_UNUSED_ENV_VARS", default "y";
         /// The transports to use: all, a list of self, shm, cma and tcp, or ^ and a list to leave out.
         transports: Transports = "UCX_TLS", default "all";
         /// The network devices that reach other hosts: all, a list, or ^ and a list to leave out.
@@ -79,91 +93,37 @@ crate::declare_table! {
 }
 
 impl Config {
-    /// The defaults, overridden by the environment. A variable that is empty counts as not set.
+    /// The defaults, overridden in turn by `etc/ucx/ucx.conf` in the installation's prefix, by `ucx.conf` in
+    /// `UCX_CONFIG_DIR`, and by the environment. A variable that is empty counts as not set.
     pub fn from_env() -> Result<Self> {
-        Self::from_environment()
+        Self::default().with_env()
+    }
+
+    /// Like [`from_env`](Self::from_env), for a program with defaults of its own.
+    pub fn with_env(self) -> Result<Self> {
+        self.with(&Sources::read()?)
+    }
+
+    fn with(mut self, sources: &Sources) -> Result<Self> {
+        for setting in Self::NAMES.iter().filter_map(|names| sources.find(names)) {
+            self.set(&setting.name, &setting.text).map_err(|error| Error::Config(setting.locate(error)))?;
+        }
+        self.misspellings.look_in(sources, &Self::NAMES.concat());
+        Ok(self)
     }
 
     /// Sets one variable, by its name in the environment.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         if !self.assign(name, value)? {
-            return Err(Error::Config(format!("there is no variable {name}; print a Config to list them")));
+            return Err(Error::Config(misspelling::describe(name, &Self::NAMES.concat())));
         }
         self.print_protocols.follow(self.log_level);
         Ok(())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn with(name: &str, value: &str) -> Result<Config> {
-        let mut config = Config::default();
-        config.set(name, value).map(|()| config)
-    }
-
-    #[test]
-    fn transport_lists_select_what_ucx_would() {
-        for (list, expected) in [
-            ("all", [true, true, true]),
-            ("tcp,self", [true, false, true]),
-            (" SM , self ", [true, true, false]),
-            ("posix", [false, true, false]),
-            ("\\sysv,rc,cuda", [false, true, false]),
-            ("^tcp", [true, true, false]),
-            ("^posix", [true, true, true]),
-            ("^posix,sysv", [true, false, true]),
-            ("^shm,ud:aux", [true, false, true]),
-        ] {
-            let chosen = with("UCX_TLS", list).unwrap().transports;
-            assert_eq!([chosen.same_worker(), chosen.shared_memory(), chosen.tcp()], expected, "{list}");
-        }
-    }
-
-    #[test]
-    fn sizes_are_powers_of_1024_in_any_spelling() {
-        for text in ["8192", "8192b", "8k", "8K", "8KB", "8 kb"] {
-            assert_eq!(with("UCX_AM_WINDOW", text).unwrap().message_window.0, 8192, "{text}");
-        }
-    }
-
-    #[test]
-    fn a_bad_value_names_the_variable_the_value_and_what_is_accepted() {
-        for (name, value, accepted) in [
-            ("UCX_TLS", "tpc", "self, shm, cma and tcp"),
-            ("UCX_TLS", "rc", "self, shm and tcp"),
-            ("UCX_TLS", "tcp,^self", "one ^"),
-            ("UCX_NET_DEVICES", ",", "names separated by commas"),
-            ("UCX_LOG_LEVEL", "loud", "warn"),
-            ("UCX_AM_WINDOW", "8q", "from 1K to 1G"),
-            ("UCX_AM_WINDOW", "99999999999T", "from 1K to 1G"),
-            ("UCX_MAX_RNDV_RAILS", "5", "from 1 to 4"),
-        ] {
-            let message = with(name, value).unwrap_err().to_string();
-            assert!([name, value, accepted].iter().all(|part| message.contains(part)), "{message}");
-        }
-    }
-
-    #[test]
-    fn what_is_printed_reads_back() {
-        let mut config = with("UCX_TLS", "^shm").unwrap();
-        config.set("UCX_AM_WINDOW", "1500").unwrap();
-        let (printed, mut copy) = (config.to_string(), Config::default());
-        for (name, value) in printed.lines().filter(|l| !l.starts_with('#')).filter_map(|l| l.split_once('='))
-        {
-            copy.set(name, value).unwrap();
-        }
-        assert_eq!(copy.to_string(), printed);
-        assert!(printed.contains("UCX_TLS=^shm\n") && printed.contains("# Default: 256K\n"), "{printed}");
-    }
-
-    proptest::proptest! {
-        #[test]
-        fn any_text_is_a_value_or_a_config_error(text in "\\PC{0,12}") {
-            for name in ["UCX_TLS", "UCX_NET_DEVICES", "UCX_AM_WINDOW", "UCX_LOG_LEVEL"] {
-                assert!(matches!(with(name, &text), Ok(_) | Err(Error::Config(_))));
-            }
-        }
-    }
+/// The warnings about misspelt names that this process has not had yet. The caller prints them, because
+/// there is no log until a configuration has set its level.
+pub fn take_warnings(config: &Config) -> Vec<String> {
+    if config.log_level.1 >= log::Level::Warn { config.misspellings.take() } else { Vec::new() }
 }

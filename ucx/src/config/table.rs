@@ -26,7 +26,7 @@ pub trait Value: Sized + Display {
 }
 
 /// A struct of settings.
-pub trait Table: Default {
+pub trait Table {
     /// Each variable's name, followed by its older ones.
     const NAMES: &[&[&str]];
 
@@ -35,24 +35,14 @@ pub trait Table: Default {
 
     /// The rows, in the order of their declaration.
     fn variables(&self) -> Vec<Variable>;
-
-    /// The defaults, overridden by the environment alone.
-    fn from_environment() -> Result<Self> {
-        let mut table = Self::default();
-        for names in Self::NAMES {
-            let set = |&name| Some((name, std::env::var_os(name).filter(|text| !text.is_empty())?));
-            if let Some((name, text)) = names.iter().find_map(set) {
-                table.assign(name, &text.to_string_lossy())?;
-            }
-        }
-        Ok(table)
-    }
 }
 
 /// One row of a table, for printing.
 pub struct Variable {
     /// The name in the environment.
     pub name: &'static str,
+    /// Other names for it.
+    pub older_names: &'static [&'static str],
     /// What it does, in lines that each begin with a space.
     pub help: &'static str,
     /// What it accepts.
@@ -111,6 +101,7 @@ macro_rules! declare_table {
             fn variables(&self) -> Vec<$crate::internal::Variable> {
                 vec![$($crate::internal::Variable {
                     name: $name,
+                    older_names: &[$($older),*],
                     help: concat!($($help, "\n"),+),
                     syntax: <$kind as $crate::internal::Value>::syntax(),
                     default: $default,
@@ -138,7 +129,15 @@ macro_rules! variable_table {
         impl $table {
             /// The defaults, overridden by the environment. A variable that is empty counts as not set.
             $visibility fn from_env() -> $crate::Result<Self> {
-                $crate::internal::Table::from_environment()
+                use $crate::internal::Table;
+                let mut table = Self::default();
+                for names in Self::NAMES {
+                    let set = |&name| Some((name, std::env::var_os(name).filter(|text| !text.is_empty())?));
+                    if let Some((name, text)) = names.iter().find_map(set) {
+                        table.assign(name, &text.to_string_lossy())?;
+                    }
+                }
+                Ok(table)
             }
         }
     };

@@ -36,6 +36,11 @@ fn expand(entry: &str) -> Option<&'static [&'static str]> {
     alias.or(transport).or(NOT_PROVIDED.contains(&name).then_some(&[]))
 }
 
+/// Whether UCX has a transport or an alias of this name.
+pub fn is_transport_name(name: &str) -> bool {
+    !name.contains([':', '\\']) && expand(name).is_some()
+}
+
 /// The transports that a context may use.
 #[derive(Clone, Debug)]
 pub struct Transports(NameList);

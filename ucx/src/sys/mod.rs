@@ -1,6 +1,7 @@
 //! What the crate needs from Linux.
 
 pub mod biased_lock;
+pub mod cpu;
 pub mod descriptors;
 pub mod fork;
 pub mod host;
