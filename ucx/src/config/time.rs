@@ -45,7 +45,8 @@ impl Display for Time {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(time) = self.0 else { return out.write_str("inf") };
         let nanos = time.as_nanos() as u64;
-        let (unit, scale) = UNITS.into_iter().find(|(_, scale)| nanos % scale == 0).expect("1 divides it");
+        let (unit, scale) =
+            UNITS.into_iter().find(|&(_, scale)| nanos.is_multiple_of(scale)).expect("1 divides it");
         write!(out, "{}{unit}", nanos / scale)
     }
 }
