@@ -2,7 +2,8 @@
 //!
 //! The owner announces itself and then looks for a visitor; a visitor does the same the other way round.
 //! That needs a full fence on both sides, and `membarrier` lets the visitor pay for both. When a second
-//! thread of the program takes the lock, the bias ends for good and an ordinary mutex remains.
+//! thread of the program takes the lock, the bias ends and an ordinary mutex remains. [`Bias`] says whether
+//! that is for good.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
@@ -12,19 +13,66 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
-const NO_OWNER: usize = 0;
+const SEATS: usize = 8;
+/// Not the index of a seat.
+const NO_OWNER: usize = SEATS;
+const NO_THREAD: usize = 0;
+/// Enough turns to pay for the `membarrier` that will end the bias again.
+const TURNS_TO_OWN: u64 = 512;
+
+/// Which thread takes a lock cheaply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bias {
+    /// The one that made it, until another takes it.
+    Fixed,
+    /// The one that made it, and later any that takes it hundreds of times in a row. Only the first eight
+    /// such threads get the bias.
+    Moving,
+    /// None: the lock is a mutex, and a visit needs no `membarrier`.
+    None,
+}
 
 /// See the module's description.
 pub struct BiasedLock<T> {
-    /// Changed only under `mutex`.
+    /// The index of the owner's seat. Changed only under `mutex`.
     owner: AtomicUsize,
-    owner_inside: AtomicBool,
-    /// Sends the owner to `mutex`.
-    diverted: AtomicBool,
+    seats: [Seat; SEATS],
+    moving: bool,
     /// Program threads that wait for `mutex`. Visitors give way to them.
     waiting: AtomicUsize,
-    mutex: Mutex<()>,
+    mutex: Mutex<Streak>,
     value: UnsafeCell<T>,
+}
+
+/// One thread's flags, for good: a former owner may be stalled in `lock`, and write to them at any time.
+#[derive(Default)]
+struct Seat {
+    thread: AtomicUsize,
+    inside: AtomicBool,
+    /// Sends the thread to the mutex. Stays set while it is a former owner.
+    diverted: AtomicBool,
+}
+
+impl Seat {
+    /// Afterwards either `inside` shows the thread, or the thread will see `diverted`.
+    fn divert(&self) {
+        self.diverted.store(true, SeqCst);
+        membarrier(MembarrierCommand::PrivateExpedited).expect("membarrier was registered");
+    }
+}
+
+/// The program thread that took the mutex last, and how often in a row.
+#[derive(Default)]
+struct Streak {
+    thread: usize,
+    turns: u64,
+}
+
+impl Streak {
+    fn extend(&mut self, thread: usize) -> u64 {
+        *self = Self { thread, turns: if self.thread == thread { self.turns + 1 } else { 1 } };
+        self.turns
+    }
 }
 
 // SAFETY: a `Guard` is the only way to the value, and at most one exists at a time.
@@ -43,80 +91,110 @@ fn current_thread() -> usize {
 }
 
 impl<T> BiasedLock<T> {
-    /// The calling thread becomes the owner.
+    /// The calling thread becomes the owner, with a fixed bias.
     pub fn new(value: T) -> Self {
-        Self {
-            owner: AtomicUsize::new(if enable_bias() { current_thread() } else { NO_OWNER }),
-            owner_inside: AtomicBool::new(false),
-            diverted: AtomicBool::new(false),
+        Self::with_bias(value, Bias::Fixed)
+    }
+
+    /// The calling thread becomes the owner, if there is to be one.
+    pub fn with_bias(value: T, bias: Bias) -> Self {
+        let biased = bias != Bias::None && enable_bias();
+        let lock = Self {
+            owner: AtomicUsize::new(NO_OWNER),
+            seats: Default::default(),
+            moving: biased && bias == Bias::Moving,
             waiting: AtomicUsize::new(0),
-            mutex: Mutex::new(()),
+            mutex: Mutex::default(),
             value: UnsafeCell::new(value),
+        };
+        if biased {
+            lock.become_owner();
         }
+        lock
+    }
+
+    #[inline]
+    fn owner(&self) -> Option<&Seat> {
+        self.seats.get(self.owner.load(Relaxed))
     }
 
     /// Takes the lock for a thread of the program.
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
-        if self.owner.load(Relaxed) == current_thread() {
+        let thread = current_thread();
+        if let Some(seat) = self.owner()
+            && seat.thread.load(Relaxed) == thread
+        {
             // The owner is inside already only if a signal handler has interrupted it there.
-            assert!(!self.owner_inside.load(Relaxed), "the library was called from a signal handler");
-            self.owner_inside.store(true, Relaxed);
+            assert!(!seat.inside.load(Relaxed), "the library was called from a signal handler");
+            seat.inside.store(true, Relaxed);
             compiler_fence(SeqCst);
-            if !self.diverted.load(Acquire) {
-                return Guard { lock: self, lower: Some(&self.owner_inside), _mutex: None };
+            if !seat.diverted.load(Acquire) {
+                return Guard { lock: self, lower: Some(&seat.inside), _mutex: None };
             }
-            self.owner_inside.store(false, Release);
+            seat.inside.store(false, Release);
         }
-        self.lock_slowly()
+        self.lock_slowly(thread)
     }
 
     #[inline(never)]
-    fn lock_slowly(&self) -> Guard<'_, T> {
-        let mutex = self.try_mutex().unwrap_or_else(|| {
+    fn lock_slowly(&self, thread: usize) -> Guard<'_, T> {
+        let mut mutex = self.try_mutex().unwrap_or_else(|| {
             self.waiting.fetch_add(1, Relaxed);
             let mutex = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
             self.waiting.fetch_sub(1, Relaxed);
             mutex
         });
-        if ![NO_OWNER, current_thread()].contains(&self.owner.load(Relaxed)) {
-            self.divert_owner();
-            while self.owner_inside.load(Acquire) {
+        if let Some(seat) = self.owner().filter(|seat| seat.thread.load(Relaxed) != thread) {
+            seat.divert();
+            while seat.inside.load(Acquire) {
                 std::thread::yield_now();
             }
             self.owner.store(NO_OWNER, Relaxed);
         }
-        Guard { lock: self, lower: None, _mutex: Some(mutex) }
+        if self.moving && mutex.extend(thread) == TURNS_TO_OWN {
+            self.become_owner();
+        }
+        // Any owner is this thread now. The mutex alone would not keep it from entering a second time.
+        let inside = self.owner().map(|seat| &seat.inside);
+        inside.inspect(|inside| inside.store(true, Relaxed));
+        Guard { lock: self, lower: inside, _mutex: Some(mutex) }
+    }
+
+    /// Does nothing if the seats have run out. The caller has the lock to itself, and no other owner.
+    fn become_owner(&self) {
+        let thread = current_thread();
+        // Seats fill in order, so a thread's own comes before any free one.
+        let usable = |seat: &Seat| [thread, NO_THREAD].contains(&seat.thread.load(Relaxed));
+        if let Some(index) = self.seats.iter().position(usable) {
+            self.seats[index].thread.store(thread, Relaxed);
+            self.seats[index].diverted.store(false, Relaxed);
+            self.owner.store(index, Relaxed);
+        }
     }
 
     /// Takes the lock without ending the bias, unless the program holds it or wants it.
     pub fn try_visit(&self) -> Option<Guard<'_, T>> {
-        if self.owner_inside.load(Relaxed) || self.waiting.load(Relaxed) > 0 {
+        if self.owner().is_some_and(|seat| seat.inside.load(Relaxed)) || self.waiting.load(Relaxed) > 0 {
             return None;
         }
         let mut guard = Guard { lock: self, lower: None, _mutex: Some(self.try_mutex()?) };
-        if self.owner.load(Relaxed) != NO_OWNER {
-            guard.lower = Some(&self.diverted);
-            self.divert_owner();
-            if self.owner_inside.load(Acquire) {
+        if let Some(seat) = self.owner() {
+            guard.lower = Some(&seat.diverted);
+            seat.divert();
+            if seat.inside.load(Acquire) {
                 return None;
             }
         }
         Some(guard)
     }
 
-    fn try_mutex(&self) -> Option<MutexGuard<'_, ()>> {
+    fn try_mutex(&self) -> Option<MutexGuard<'_, Streak>> {
         match self.mutex.try_lock() {
             Ok(mutex) => Some(mutex),
             Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
             Err(TryLockError::WouldBlock) => None,
         }
-    }
-
-    /// Afterwards either `owner_inside` shows the owner, or the owner will see `diverted`.
-    fn divert_owner(&self) {
-        self.diverted.store(true, SeqCst);
-        membarrier(MembarrierCommand::PrivateExpedited).expect("membarrier was registered");
     }
 }
 
@@ -125,7 +203,7 @@ pub struct Guard<'a, T> {
     lock: &'a BiasedLock<T>,
     /// The flag that keeps the other side out.
     lower: Option<&'a AtomicBool>,
-    _mutex: Option<MutexGuard<'a, ()>>,
+    _mutex: Option<MutexGuard<'a, Streak>>,
 }
 
 impl<T> Drop for Guard<'_, T> {
@@ -157,6 +235,7 @@ impl<T> DerefMut for Guard<'_, T> {
 mod tests {
     use super::*;
     use std::hint::black_box;
+    use std::sync::Barrier;
 
     fn bump(mut count: Guard<'_, u64>) {
         *count = black_box(*count) + 1;
@@ -191,6 +270,69 @@ mod tests {
                 work();
             });
             assert_eq!((*lock.lock(), lock.owner.load(Relaxed)), (40_000, NO_OWNER));
+        }
+    }
+
+    /// Takes the lock this many times, and says whether the next time needs no mutex.
+    fn owns_after(lock: &BiasedLock<u64>, turns: u64) -> bool {
+        (0..turns).for_each(|_| bump(lock.lock()));
+        lock.lock()._mutex.is_none()
+    }
+
+    fn elsewhere<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+        std::thread::scope(|threads| threads.spawn(work).join().unwrap())
+    }
+
+    #[test]
+    fn only_a_moving_bias_follows_a_long_streak() {
+        for bias in [Bias::Fixed, Bias::Moving, Bias::None] {
+            let lock = BiasedLock::with_bias(0, bias);
+            assert_eq!(owns_after(&lock, 0), bias != Bias::None);
+            for _ in 0..2 * SEATS {
+                elsewhere(|| assert!(!owns_after(&lock, 0)));
+                assert_eq!(owns_after(&lock, TURNS_TO_OWN), bias == Bias::Moving);
+            }
+            assert_eq!(elsewhere(|| owns_after(&lock, TURNS_TO_OWN)), bias == Bias::Moving);
+        }
+    }
+
+    #[test]
+    fn threads_that_alternate_quickly_use_the_mutex() {
+        let lock = BiasedLock::with_bias(0, Bias::Moving);
+        for _ in 0..20 {
+            assert!(!elsewhere(|| owns_after(&lock, TURNS_TO_OWN / 2)));
+            assert!(!owns_after(&lock, TURNS_TO_OWN / 2));
+        }
+    }
+
+    #[test]
+    fn threads_beyond_the_seats_use_the_mutex() {
+        /// Nested, so that no thread inherits the identity of one that has ended.
+        fn owners(lock: &BiasedLock<u64>, threads: usize) -> usize {
+            let owns = usize::from(owns_after(lock, TURNS_TO_OWN));
+            owns + if threads > 1 { elsewhere(|| owners(lock, threads - 1)) } else { 0 }
+        }
+        assert_eq!(owners(&BiasedLock::with_bias(0, Bias::Moving), SEATS + 3), SEATS);
+    }
+
+    #[test]
+    fn no_update_is_lost_among_many_threads_and_a_visitor() {
+        for (bias, workers) in [(Bias::Moving, 2), (Bias::Moving, SEATS + 2), (Bias::None, 3)] {
+            let (lock, start) = (BiasedLock::with_bias(0, bias), Barrier::new(workers + 1));
+            let work = || {
+                start.wait();
+                for _ in 0..200 {
+                    (0..2_000).for_each(|_| bump(lock.lock()));
+                    std::thread::yield_now();
+                }
+            };
+            let visits = std::thread::scope(|threads| {
+                let workers: Vec<_> = (0..workers).map(|_| threads.spawn(work)).collect();
+                start.wait();
+                let busy = |_: &u32| !workers.iter().all(|worker| worker.is_finished());
+                (0..1_000_000).take_while(busy).filter_map(|_| lock.try_visit().map(bump)).count()
+            });
+            assert_eq!(*lock.lock(), (workers * 400_000 + visits) as u64, "{bias:?}");
         }
     }
 }
