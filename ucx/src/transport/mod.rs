@@ -3,6 +3,8 @@
 //! That is all a transport must do. It may also register memory and offload accesses, and says so in its
 //! [`Attributes`]; whatever it does not offload, the protocols carry in frames.
 
+#[allow(dead_code)]
+pub mod doorway;
 mod handshake;
 mod same_worker;
 mod shm;

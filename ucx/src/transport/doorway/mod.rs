@@ -1,0 +1,279 @@
+//! The socket side of connections between a client and a server's listener.
+//!
+//! A client dials and says hello. The server's program admits it with its worker's address, or rejects it.
+//! Traffic then takes other links, and the socket stays as a lifeline: it shows when the other end is gone.
+//! Nothing here waits.
+
+mod listener;
+mod message;
+mod socket;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::io::Errno;
+use slab::Slab;
+
+use crate::error::{Attempting, Error, Result};
+use crate::logging::emit;
+use crate::sys::poller::Poller;
+use listener::Listener;
+pub use listener::Visitor;
+use message::{MAX_ADDRESS, MAX_ANSWER, MAX_HELLO};
+use socket::{Connection, Socket};
+
+/// Beyond this many callers without a complete hello, the oldest is dropped.
+const MAX_CALLERS: usize = 256;
+const ACCEPTS_PER_POLL: usize = 32;
+
+/// Tokens in the poller. A line's token is its index.
+const LISTENER: u64 = 1 << 62;
+const CALLER: u64 = 1 << 63;
+
+/// May be given out again after `stop_listening`.
+pub type ListenerId = usize;
+
+/// News of an owner's socket.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The server that was dialled has answered with its worker's address.
+    Admitted { owner: usize, address: Vec<u8> },
+    /// The socket is gone.
+    Ended { owner: usize, reason: String, rejected: bool },
+}
+
+/// A connection whose hello is not complete.
+struct Caller {
+    listener: ListenerId,
+    connection: Connection,
+}
+
+/// An owner's socket.
+struct Line {
+    owner: usize,
+    connection: Connection,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Dialling,
+    ToServer,
+    ToClient,
+}
+
+/// One worker's listeners and lifelines.
+pub struct Doorway {
+    poller: Poller,
+    listeners: Slab<Listener>,
+    /// By token, which is also by age.
+    callers: BTreeMap<u64, Caller>,
+    last_caller: u64,
+    lines: Slab<Line>,
+    by_owner: HashMap<usize, usize>,
+}
+
+impl Doorway {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            poller: Poller::new().attempting("watch sockets")?,
+            listeners: Slab::new(),
+            callers: BTreeMap::new(),
+            last_caller: CALLER,
+            lines: Slab::new(),
+            by_owner: HashMap::new(),
+        })
+    }
+
+    /// Readable whenever a poll has work. It never changes.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+
+    /// Whether there is nothing to poll.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.listeners.is_empty() && self.lines.is_empty()
+    }
+
+    /// Also returns the address with the port that was picked, if it was 0.
+    pub fn listen(&mut self, address: SocketAddr) -> Result<(ListenerId, SocketAddr)> {
+        let listener = Listener::open(address, &self.poller, LISTENER | self.listeners.vacant_key() as u64)?;
+        let address = listener.address;
+        Ok((self.listeners.insert(listener), address))
+    }
+
+    /// Rejects everyone who waits at the listener.
+    pub fn stop_listening(&mut self, listener: ListenerId) {
+        let Some(mut stopped) = self.listeners.try_remove(listener) else { return };
+        stopped.unwatch(&self.poller);
+        self.callers.retain(|_, caller| {
+            if caller.listener == listener {
+                self.poller.remove(&caller.connection.socket);
+                caller.connection.reject();
+            }
+            caller.listener != listener
+        });
+    }
+
+    /// The visitor that has waited longest.
+    pub fn take_visitor(&mut self, listener: ListenerId) -> Option<Visitor> {
+        let listener = self.listeners.get_mut(listener)?;
+        let visitor = listener.waiting.pop_front();
+        listener.watch_if_room(&self.poller);
+        visitor
+    }
+
+    /// The visitor may come from another doorway. After an error it has been rejected.
+    pub fn admit(&mut self, mut visitor: Visitor, address: &[u8], owner: usize) -> Result<()> {
+        if address.len() > MAX_ADDRESS {
+            let len = address.len();
+            return Err(Error::Invalid(format!(
+                "the address has {len} bytes, and at most {MAX_ADDRESS} fit"
+            )));
+        }
+        self.watch_next_line(&visitor.connection.as_ref().expect("it was not admitted").socket, owner)?;
+        let connection = visitor.connection.take().expect("it was not admitted");
+        self.open(Line { owner, connection, stage: Stage::ToClient }, message::admission(address));
+        Ok(())
+    }
+
+    /// Fails only for want of a socket. A failure to connect comes as an event.
+    pub fn dial(&mut self, server: SocketAddr, session: u64, owner: usize) -> Result<()> {
+        let socket = Socket::new(server).attempting(format_args!("open a socket to {server}"))?;
+        self.watch_next_line(&socket, owner)?;
+        let connection = Connection::dial(socket, server);
+        self.open(Line { owner, connection, stage: Stage::Dialling }, message::hello(session));
+        Ok(())
+    }
+
+    /// All of `open` that can fail, to be done before the other end hears anything.
+    fn watch_next_line(&self, socket: &Socket, owner: usize) -> Result<()> {
+        if self.by_owner.contains_key(&owner) {
+            return Err(Error::Invalid("the endpoint has a connection already".into()));
+        }
+        self.poller.add(socket, self.lines.vacant_key() as u64).attempting("watch a socket")
+    }
+
+    fn open(&mut self, mut line: Line, message: Vec<u8>) {
+        let index = self.lines.vacant_key();
+        line.connection.send(message);
+        self.poller.update(&line.connection.socket, index as u64, line.connection.has_unsent());
+        self.by_owner.insert(line.owner, index);
+        self.lines.insert(line);
+    }
+
+    /// No event follows.
+    pub fn hang_up(&mut self, owner: usize) {
+        if let Some(index) = self.by_owner.remove(&owner) {
+            self.poller.remove(&self.lines.remove(index).connection.socket);
+        }
+    }
+
+    /// Appends the news to `events`. Returns whether anything happened, such as a new visitor.
+    pub fn poll(&mut self, events: &mut Vec<Event>) -> bool {
+        let mut tokens = Vec::new();
+        self.poller.ready(&mut tokens);
+        for &token in &tokens {
+            match token {
+                CALLER.. => self.hear_caller(token),
+                LISTENER.. => self.accept((token - LISTENER) as usize),
+                line => events.extend(self.serve_line(line as usize)),
+            }
+        }
+        !tokens.is_empty()
+    }
+
+    fn accept(&mut self, listener: ListenerId) {
+        for accepted in 0..ACCEPTS_PER_POLL {
+            if !self.listeners[listener].has_room() {
+                return;
+            }
+            match self.listeners[listener].socket.accept() {
+                Ok(connection) => self.add_caller(Caller { listener, connection }),
+                // The kernel says this even of an empty queue, and only the first caller is known to exist.
+                Err(cause @ (Errno::MFILE | Errno::NFILE)) if accepted == 0 => {
+                    if !self.drop_oldest_caller() {
+                        self.listeners[listener].turn_away(cause, &self.poller);
+                    }
+                    return;
+                }
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn add_caller(&mut self, caller: Caller) {
+        self.last_caller += 1;
+        if let Err(cause) = self.poller.add(&caller.connection.socket, self.last_caller) {
+            return emit!(Error, "turned away {}: cannot watch a socket: {cause}", caller.connection.peer);
+        }
+        self.callers.insert(self.last_caller, caller);
+        self.hear_caller(self.last_caller);
+        if self.callers.len() > MAX_CALLERS {
+            self.drop_oldest_caller();
+        }
+    }
+
+    /// It becomes a visitor instead if its hello has just come. Returns whether there was a caller.
+    fn drop_oldest_caller(&mut self) -> bool {
+        let Some(&oldest) = self.callers.keys().next() else { return false };
+        self.hear_caller(oldest);
+        self.remove_caller(oldest);
+        true
+    }
+
+    fn remove_caller(&mut self, token: u64) -> Option<Caller> {
+        self.callers.remove(&token).inspect(|caller| self.poller.remove(&caller.connection.socket))
+    }
+
+    fn hear_caller(&mut self, token: u64) {
+        // An earlier token of the same poll may have ended it.
+        let Some(caller) = self.callers.get_mut(&token) else { return };
+        let Some(hello) = caller.connection.receive(MAX_HELLO).transpose() else { return };
+        let Caller { listener, mut connection } = self.remove_caller(token).expect("it was just heard");
+        let address = connection.peer;
+        // The rejection shows a client of another release which version this is.
+        match hello.and_then(|hello| message::parse_hello(&hello).inspect_err(|_| connection.reject())) {
+            Ok(session) => {
+                let listener = &mut self.listeners[listener];
+                listener.waiting.push_back(Visitor { session, address, connection: Some(connection) });
+                listener.watch_if_room(&self.poller);
+            }
+            Err(error) => emit!(Debug, "dropped the caller at {address}: {error}"),
+        }
+    }
+
+    fn serve_line(&mut self, index: usize) -> Option<Event> {
+        let Line { owner, ref mut connection, ref mut stage } = self.lines[index];
+        if connection.has_unsent() {
+            connection.flush();
+            self.poller.update(&connection.socket, index as u64, connection.has_unsent());
+        }
+        let limit = if *stage == Stage::Dialling { MAX_ANSWER } else { 0 };
+        let answer = connection.receive(limit).transpose()?.and_then(|answer| match stage {
+            Stage::Dialling => message::parse_answer(&answer),
+            _ => Err(message::foreign()),
+        });
+        let (peer, rejected) = (connection.peer, answer == Ok(None));
+        let reason = match (answer, *stage) {
+            (Ok(Some(address)), _) => {
+                *stage = Stage::ToServer;
+                return Some(Event::Admitted { owner, address });
+            }
+            (Ok(None), _) => format!("the server at {peer} rejected the connection"),
+            (Err(Error::PeerFailed(_)), Stage::Dialling) => format!(
+                "cannot connect to {peer}: it hung up without an answer; \
+                 check that it is the right server and is not overloaded"
+            ),
+            (Err(error), Stage::Dialling) => format!("cannot connect to {peer}: {error}"),
+            (Err(error), Stage::ToServer) => format!("lost the server at {peer}: {error}"),
+            (Err(error), Stage::ToClient) => format!("lost the client at {peer}: {error}"),
+        };
+        self.hang_up(owner);
+        Some(Event::Ended { owner, reason, rejected })
+    }
+}
