@@ -44,6 +44,7 @@ impl Error {
     pub(crate) fn at(rank: Rank, error: ucx::Error) -> Self {
         match error {
             ucx::Error::PeerFailed(cause) => Self::Lost { rank, cause },
+            ucx::Error::Closed => Self::Lost { rank, cause: error.to_string() },
             ucx::Error::Invalid(text) => Self::Invalid(format!("at rank {rank}, {text}")),
             other => Self::Setup(format!("cannot reach rank {rank}: {other}")),
         }

@@ -30,6 +30,32 @@ pub enum Error {
     /// A handler would have to wait for something that only a handler can bring about.
     #[error("a handler cannot wait for room to send this message: send it after the handler has returned")]
     WouldDeadlock,
+    /// The connection was closed on purpose, at this end or at the other.
+    #[error("the connection has been closed")]
+    Closed,
+    /// The program behind a listener has turned the connection down.
+    #[error("{0}")]
+    Rejected(String),
+    /// The operation was [cancelled](crate::Request::cancel), and had no effect.
+    #[error("the operation was cancelled")]
+    Cancelled,
+    /// A message was longer than the buffer that was to receive it. It has been dropped, and the buffer
+    /// is unchanged.
+    #[error(
+        "a message of {len} bytes with tag {tag:#x} does not fit in a buffer of {capacity}; probe for its length first"
+    )]
+    Truncated {
+        /// The message's tag.
+        tag: u64,
+        /// The message's length.
+        len: usize,
+        /// The buffer's length.
+        capacity: usize,
+    },
+    /// The operation could wait for ever, because unexpected messages fill `UCX_UNEXPECTED_LIMIT` and hold a
+    /// sender back. It had no effect, and may be tried again.
+    #[error("{0}")]
+    Flooded(String),
 }
 
 /// Says what was being attempted when a system call failed.

@@ -64,9 +64,13 @@ mod conformance;
 
 pub use config::Config;
 pub use error::{Error, Result};
-pub use memory::{Atomic, Region, RemoteKey, Word};
-pub use protocol::{MAX_HEADER, MAX_PAYLOAD};
-pub use worker::{Context, Endpoint, Message, Request, Scope, Transfer, Worker};
+pub use memory::{Atomic, Pack, Region, RemoteKey, Sink, Source, Unpack, Word};
+pub use protocol::choice::Hint;
+pub use protocol::{MAX_HEADER, Received};
+pub use worker::{
+    Client, Context, Endpoint, Listener, Message, Operation, Parcel, Pending, Request, Scope, ThreadMode,
+    Transfer, WakeUp, Worker,
+};
 
 /// Shared with Culvert's other crates. Not part of the stable interface.
 #[doc(hidden)]
@@ -80,4 +84,5 @@ pub mod internal {
     pub use crate::sys::descriptors::{receive as receive_descriptors, send_patiently as send_descriptors};
     pub use crate::sys::shared_file::create as create_shared_file;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};
+    pub use crate::worker::inspect;
 }

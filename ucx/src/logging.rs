@@ -12,21 +12,26 @@ use log::{Level, LevelFilter, Log, Record};
 static LEVEL: AtomicUsize = AtomicUsize::new(LevelFilter::Warn as usize);
 
 static LOGGER: LazyLock<env_logger::Logger> = LazyLock::new(|| {
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     env_logger::Builder::new()
         .filter_level(LevelFilter::Trace)
-        .format(move |line, record| {
-            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            let (seconds, micros, pid) = (now.as_secs(), now.subsec_micros(), std::process::id());
-            writeln!(
-                line,
-                "[{seconds}.{micros:06}] [{host}:{pid}] UCX {:5} {}",
-                record.level(),
-                record.args()
-            )
-        })
+        .format(|line, record| writeln!(line, "{} UCX {:5} {}", stamp(), record.level(), record.args()))
         .build()
 });
+
+/// When and where a line is written.
+fn stamp() -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    format!("[{}.{:06}] [{host}:{}]", now.as_secs(), now.subsec_micros(), std::process::id())
+}
+
+/// Prints lines that were asked for by name, whatever the level, and in one piece.
+pub fn print(text: &str) {
+    let stamp = stamp();
+    // There is nobody to tell if standard error is closed.
+    _ = std::io::stderr()
+        .write_all(String::from_iter(text.lines().map(|line| format!("{stamp}   {line}\n"))).as_bytes());
+}
 
 pub fn set_level(level: LevelFilter) {
     LEVEL.store(level as usize, Ordering::Relaxed);

@@ -9,7 +9,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use ucx::{MAX_PAYLOAD, Region, Worker};
+use ucx::{Region, Worker};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -21,6 +21,8 @@ use crate::event::Event;
 use crate::ranks::Ranks;
 use crate::stall::Awaiting;
 
+/// Anything longer is got straight into place.
+const MAX_EAGER: usize = 64 << 10;
 const HANDLER: u8 = 0;
 
 /// The ranks of a team: `size` of them, `stride` apart. This is also the team's name in messages.
@@ -68,7 +70,11 @@ impl PostOffice {
         let office = self.clone();
         Ok(worker.set_handler(HANDLER, move |message| {
             let label = Label::read_from_bytes(message.header()).expect("every rank runs this code");
-            office.shelves().entry(label.route).or_default().push_back((label, message.payload().to_vec()));
+            office
+                .shelves()
+                .entry(label.route)
+                .or_default()
+                .push_back((label, message.payload().expect("it was sent eagerly").to_vec()));
         })?)
     }
 
@@ -175,7 +181,7 @@ impl Mesh for Post<'_> {
     }
 
     fn start_send(&self, to: usize, data: Block) -> Result<Option<Offer>> {
-        if data.len <= MAX_PAYLOAD {
+        if data.len <= MAX_EAGER {
             // SAFETY: the block is valid, and nobody may write a collective's source meanwhile.
             let bytes = unsafe { std::slice::from_raw_parts(data.start, data.len) };
             return self.dispatch(to, false, data.len, bytes).map(|()| None);
@@ -195,7 +201,7 @@ impl Mesh for Post<'_> {
 
     async fn receive(&self, from: usize, into: Block) -> Result<()> {
         let (mut payload, rank) = (self.next(from, false, into.len).await?, self.members.rank(from));
-        if into.len <= MAX_PAYLOAD {
+        if into.len <= MAX_EAGER {
             into.copy_from(Block { start: payload.as_mut_ptr(), len: payload.len() });
             return Ok(());
         }

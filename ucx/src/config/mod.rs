@@ -16,7 +16,6 @@ mod values;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports)]
 pub use protocols::Scheme;
 pub use size::{AnySize, Threshold};
 pub use transports::is_transport_name;

@@ -17,7 +17,6 @@ pub struct RendezvousThreshold {
 
 impl RendezvousThreshold {
     /// The threshold for a peer on this host, or on another.
-    #[allow(dead_code)]
     pub fn at(&self, same_host: bool) -> Threshold {
         if same_host { self.within_host } else { self.between_hosts }
     }
@@ -82,7 +81,6 @@ const SCHEMES: [SchemeChoice; 7] = [
 
 impl SchemeChoice {
     /// `None` leaves the choice to the costs.
-    #[allow(dead_code)]
     pub fn forced(&self) -> Option<Scheme> {
         self.1
     }
@@ -113,7 +111,6 @@ pub struct ProtocolInfo {
 
 impl ProtocolInfo {
     /// Whether to print the protocol tables.
-    #[allow(dead_code)]
     pub fn is_on(&self) -> bool {
         self.on
     }

@@ -86,7 +86,6 @@ pub struct BufferSize(Threshold);
 
 impl BufferSize {
     /// `None` leaves it to the kernel. Any other size fits the `int` that `setsockopt` takes.
-    #[allow(dead_code)]
     pub fn bytes(&self) -> Option<usize> {
         match self.0 {
             Threshold::Auto => None,

@@ -60,7 +60,6 @@ impl Transports {
     }
 
     /// It carries no messages, so it runs only beside shared memory.
-    #[allow(dead_code)]
     pub fn cross_memory(&self) -> bool {
         self.allows("cma") && self.shared_memory()
     }

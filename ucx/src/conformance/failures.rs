@@ -1,7 +1,7 @@
 //! Bad arguments, revoked keys and peers that go away.
 
 use super::fixture::{Pair, Setup, Side, World, contents};
-use crate::{Atomic, Error, MAX_HEADER, MAX_PAYLOAD, Result, Transfer};
+use crate::{Atomic, Error, MAX_HEADER, Result, Transfer};
 
 #[track_caller]
 fn assert_invalid<T: std::fmt::Debug>(result: Result<T>, mentions: &str) {
@@ -15,7 +15,7 @@ pub fn bad_arguments_are_refused_before_anything_is_sent(setup: Setup) {
     assert_invalid(endpoint.fetch(key, 96, Atomic::Add(1u64)), "do not fit");
     assert_invalid(endpoint.post(key, 4, Atomic::Add(1u64)), "offset 4 is not aligned");
     assert_invalid(endpoint.send(1, &[0; MAX_HEADER + 1], b""), "257");
-    assert_invalid(endpoint.send(1, b"", &vec![0; MAX_PAYLOAD + 1]), "65537");
+    assert_invalid(endpoint.send_active(1, &[0; MAX_HEADER + 1], b"").wait(), "257");
     assert_invalid(region.write(99, &[1; 2]), "do not fit");
     assert_invalid(origin.context.unpack_key(&region.key()[..9]), "key is cut short");
     assert_invalid(origin.worker.connect(&target.worker.address()[..9]), "address is cut short");

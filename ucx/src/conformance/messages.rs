@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use super::fixture::{Pair, Setup, World, pattern};
-use crate::{Atomic, Error, MAX_HEADER, MAX_PAYLOAD, Worker};
+use crate::{Atomic, Error, MAX_HEADER, Worker};
 
 const SMALLEST_WINDOW: &[(&str, &str)] = &[("UCX_AM_WINDOW", "1k")];
 
@@ -18,8 +18,8 @@ impl Received {
         let letters = Arc::new(Mutex::new(Letters::new()));
         let theirs = letters.clone();
         let handler = move |message: &crate::Message<'_>| {
-            assert_eq!(message.payload().as_ptr().addr() % 8, 0);
-            theirs.lock().unwrap().push((message.header().to_vec(), message.payload().to_vec()));
+            assert_eq!(message.payload().unwrap().as_ptr().addr() % 8, 0);
+            theirs.lock().unwrap().push((message.header().to_vec(), message.payload().unwrap().to_vec()));
         };
         worker.set_handler(id, handler).unwrap();
         Self(worker.clone(), letters)
@@ -42,7 +42,7 @@ fn numbered(count: usize, payload_len: usize) -> Letters {
 pub fn messages_arrive_whole_and_in_order(setup: Setup) {
     let pair = Pair::new(setup, 8);
     let received = Received::collect(&pair.target.worker, 7);
-    let lens = [0, 1, 47, 48, 2039, 2040, 4031, 4032, 4033, 20_000, MAX_PAYLOAD];
+    let lens = [0, 1, 47, 48, 2039, 2040, 4031, 4032, 4033, 20_000, 65_536, 65_537, 300_000];
     let with_headers = |len| [0, 1, 8, MAX_HEADER].map(|header| (pattern(len, header), pattern(header, len)));
     let sent = [lens.into_iter().flat_map(with_headers).collect(), numbered(3000, 5)].concat();
     pair.while_target_polls(|| {
@@ -54,7 +54,7 @@ pub fn messages_arrive_whole_and_in_order(setup: Setup) {
 pub fn a_handler_can_reply_and_reach_the_sender(setup: Setup) {
     let pair = Pair::new(setup, 8);
     let received = Received::collect(&pair.origin.worker, 3);
-    let ask = |message: &crate::Message<'_>| message.reply(2, message.payload(), b"").unwrap();
+    let ask = |message: &crate::Message<'_>| message.reply(2, message.payload().unwrap(), b"").unwrap();
     let answer = |message: &crate::Message<'_>| {
         assert!(matches!(message.reply(2, b"", b""), Err(Error::Invalid(_))));
         message.sender().send(4, message.header(), b"").unwrap();
@@ -73,7 +73,7 @@ pub fn a_flood_of_requests_and_replies_passes_the_smallest_window(setup: Setup) 
     let (sent, both) = (numbered(400, 3000), [(&origin, &target, 0), (&target, &origin, 2)]);
     let replies = both.map(|(from, to, id)| {
         let echo = move |message: &crate::Message<'_>| {
-            message.reply(id + 1, message.header(), message.payload()).unwrap()
+            message.reply(id + 1, message.header(), message.payload().unwrap()).unwrap()
         };
         to.worker.set_handler(id, echo).unwrap();
         Received::collect(&from.worker, id + 1)
@@ -131,7 +131,7 @@ pub fn a_panic_in_a_handler_loses_no_message(setup: Setup) {
     let received = Received::collect(&pair.target.worker, 2);
     pair.target.worker.set_handler(1, |_| panic!("on purpose")).unwrap();
     [2, 1, 2].into_iter().for_each(|id| pair.endpoint.send(id, b"", b"").unwrap());
-    pair.endpoint.clone().close().unwrap();
+    pair.origin.worker.drain().unwrap();
     assert!(catch_unwind(AssertUnwindSafe(|| pair.target.worker.progress())).is_err());
     pair.endpoint.send(2, b"", b"").unwrap();
     assert_eq!(received.wait_for(3).len(), 3);

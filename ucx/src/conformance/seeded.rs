@@ -9,7 +9,7 @@ use crate::memory::{Backing, MemoryKind, Span};
 use crate::sys::shared_file;
 use crate::transport::simulated::{Conditions, Network};
 use crate::transport::{MIN_FRAME, Offloads};
-use crate::{Atomic, Context, Endpoint, Error, Region, RemoteKey, Request, Result, Worker};
+use crate::{Atomic, Context, Endpoint, Error, Region, RemoteKey, Request, Result, ThreadMode, Worker};
 
 const SLOTS: usize = 6;
 const SLOT: usize = 4096;
@@ -27,7 +27,7 @@ fn conditions(random: &mut Rng) -> Conditions {
     let transfers_only = Offloads { atomics: false, ..OFFLOAD_ALL };
     Conditions {
         lanes: random.u8(1..=3),
-        max_frame: random.choice([MIN_FRAME, 1000, 9000]).unwrap(),
+        max_frame: random.choice([MIN_FRAME, 1500, 9000]).unwrap(),
         max_delay: random.choice([0, 5, 60]).unwrap(),
         refusal_chance: random.choice([0.0, 0.5]).unwrap(),
         offloads: random.choice([Offloads::default(), transfers_only, OFFLOAD_ALL]).unwrap(),
@@ -40,7 +40,7 @@ impl Rig {
         let config = config(&[("UCX_AM_WINDOW", "2k"), ("UCX_LOG_LEVEL", "fatal")]);
         let contexts = [(); 2]
             .map(|()| Context::with_transports(config.clone(), |_, _| Ok(network.transports())).unwrap());
-        let workers = contexts.each_ref().map(|context| context.idle_worker().unwrap());
+        let workers = contexts.each_ref().map(|context| context.idle_worker(ThreadMode::Single).unwrap());
         let region = contexts[1].allocate(SLOTS * SLOT).unwrap();
         let (endpoint, key) =
             (workers[0].connect(workers[1].address()), contexts[0].unpack_key(region.key()));
@@ -117,7 +117,7 @@ fn run_program(seed: u64, disconnects: bool) {
     let arrived = Arc::new(Mutex::new(Vec::new()));
     let theirs = arrived.clone();
     rig.workers[1]
-        .set_handler(1, move |message| theirs.lock().unwrap().push(message.payload().to_vec()))
+        .set_handler(1, move |message| theirs.lock().unwrap().push(message.payload().unwrap().to_vec()))
         .unwrap();
     let mut program = Program { model: vec![0; SLOTS * SLOT], ..Program::default() };
     let cut_at = disconnects.then(|| random.usize(20..100));
@@ -167,7 +167,7 @@ fn every_request_ends_when_a_link_is_cut() {
 
 const CALM: Conditions = Conditions {
     lanes: 2,
-    max_frame: 1000,
+    max_frame: MIN_FRAME,
     max_delay: 40,
     refusal_chance: 0.0,
     offloads: Offloads { transfers: &[], atomics: false },
@@ -208,14 +208,15 @@ fn memory_that_the_cpu_cannot_touch_is_reached_only_by_offload() {
         let rig = Rig::new(0, Conditions { offloads, ..CALM });
         let file = shared_file::create("device", SLOT).unwrap();
         let [device, window] = [(); 2].map(|()| shared_file::map(&file, SLOT).unwrap());
-        let span = |start, kind| Span { start, len: SLOT, kind };
+        let span = |start, kind| Span { kind, ..Span::host(start, SLOT) };
         rig.network.add_device_window(device.as_mut_ptr(), span(window.as_mut_ptr(), MemoryKind::Host));
         // SAFETY: both mappings outlive the region, and only the network uses the pages, by its window.
         let region = unsafe {
             rustix::mm::mprotect(device.as_mut_ptr().cast(), SLOT, rustix::mm::MprotectFlags::empty())
                 .unwrap();
             rig.contexts[1]
-                .add_region(span(device.as_mut_ptr(), MemoryKind::Device), Backing::default())
+                .registrar()
+                .add(span(device.as_mut_ptr(), MemoryKind::Device), Backing::default())
                 .unwrap()
         };
         let key = rig.contexts[0].unpack_key(region.key()).unwrap();
@@ -269,7 +270,7 @@ fn a_flush_or_a_wait_that_is_over_at_once_still_lets_messages_out() {
         let activity = rig.workers[0].activity();
         call(&rig);
         assert_eq!(rig.workers[0].activity(), activity, "the progress thread would take that for a poll");
-        (0..100).for_each(|_| _ = rig.workers[1].progress());
+        (0..300).for_each(|_| _ = rig.workers[1].progress());
         assert_eq!(has_arrived.try_recv(), Ok(()));
     }
 }

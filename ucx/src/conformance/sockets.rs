@@ -15,7 +15,7 @@ fn disjoint_transports_are_reported_with_both_offers() {
     let outcome = side("shm,self").worker.connect(side("tcp").worker.address());
     let Err(Error::Unreachable(text)) = outcome else { panic!("{outcome:?}") };
     assert!(
-        text.contains("it offers tcp") && text.contains("offers self, shm with UCX_TLS=shm,self"),
+        text.contains("it offers tcp") && text.contains("offers self, shm, cma with UCX_TLS=shm,self"),
         "{text}"
     );
 }

@@ -109,6 +109,12 @@ impl RawBytes<'_> {
         count
     }
 
+    /// Up to `count` bytes from the front.
+    #[inline]
+    pub fn front(self, count: usize) -> Self {
+        Self { len: self.len.min(count), ..self }
+    }
+
     /// Takes a value off the front, if enough bytes remain.
     #[inline]
     pub fn take<T: FromBytes>(&mut self) -> Option<T> {

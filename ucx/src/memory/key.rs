@@ -9,8 +9,8 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::lender;
-use super::table::{MemoryKind, Pass, RegionId, Span};
-use crate::error::{Error, Result};
+use super::table::{MemoryKind, Pass, RegionId, Span, Usage};
+use crate::error::Result;
 use crate::record::{Reader, Writer};
 use crate::sys::host::HostId;
 use crate::sys::shared_file;
@@ -93,6 +93,7 @@ impl RemoteKey {
             start: std::ptr::without_provenance_mut(region.start.get() as usize),
             len: usize::try_from(region.len.get()).map_err(|_| record.damaged())?,
             kind: if region.kind == MemoryKind::Host as u8 { MemoryKind::Host } else { MemoryKind::Device },
+            allows: Usage::Write,
         };
         // Alignment is checked against the owner's address, so a mapping must share it.
         if mappable.is_some() && !span.start.cast::<u64>().is_aligned() {
@@ -143,6 +144,10 @@ impl RemoteKey {
         self.0.id
     }
 
+    pub(crate) fn owner(&self) -> ContextId {
+        self.0.owner
+    }
+
     pub(crate) fn kind(&self) -> MemoryKind {
         self.0.span.kind
     }
@@ -152,13 +157,10 @@ impl RemoteKey {
         self.0.transport_keys.iter().find(|(issuer, _)| *issuer == index).map(|(_, key)| key)
     }
 
-    /// Checks an access before anything is sent.
+    /// Checks an access before anything is sent, and returns its address at the owner.
     #[inline]
-    pub(crate) fn check(&self, peer: ContextId, offset: u64, len: usize, alignment: usize) -> Result<()> {
-        if peer != self.0.owner {
-            return Err(Error::Invalid("the key belongs to another peer than the endpoint does".into()));
-        }
-        self.0.span.locate(offset, len, alignment).map(drop)
+    pub(crate) fn locate(&self, offset: u64, len: usize, alignment: usize) -> Result<usize> {
+        self.0.span.locate(offset, len, alignment).map(<*mut u8>::addr)
     }
 }
 

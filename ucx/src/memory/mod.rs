@@ -1,4 +1,4 @@
-//! Memory that peers may read and write: regions, their keys, and the accesses to them.
+//! Memory that peers may read and write, with its keys and accesses, and the buffers of messages.
 
 mod access;
 mod atomic;
@@ -6,6 +6,9 @@ mod bytes;
 mod key;
 mod lender;
 mod region;
+mod sink;
+mod source;
+mod store;
 mod table;
 
 pub use access::{Access, Action};
@@ -13,4 +16,7 @@ pub use atomic::{Atomic, Operator, RawAtomic, Word};
 pub use bytes::{RawBytes, copy};
 pub use key::{ContextId, RemoteKey};
 pub use region::{Backing, Region, Registration, Registry};
-pub use table::{MemoryKind, RegionId, RegionTable, Regions, Span};
+pub use sink::{RawSink, Sink, Unpack};
+pub use source::{Layout, Pack, RawSource, Source, Unpackable};
+pub use store::Store;
+pub use table::{MemoryKind, RegionId, RegionTable, Regions, Span, Usage};

@@ -102,9 +102,17 @@ impl Region {
         self.span.len
     }
 
+    pub(super) fn locate(&self, offset: usize, len: usize) -> Result<*mut u8> {
+        self.span.locate(offset as u64, len, 1)
+    }
+
+    pub(crate) fn is_in(&self, registry: &Arc<Registry>) -> bool {
+        Arc::ptr_eq(&self.registry, registry)
+    }
+
     /// Copies out of the region.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let source = self.span.locate(offset as u64, into.len(), 1)?;
+        let source = self.locate(offset, into.len())?;
         // SAFETY: the source lies in the region.
         unsafe { copy(source, into.as_mut_ptr(), into.len()) };
         Ok(())
@@ -112,7 +120,7 @@ impl Region {
 
     /// Copies into the region.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        let target = self.span.locate(offset as u64, bytes.len(), 1)?;
+        let target = self.locate(offset, bytes.len())?;
         // SAFETY: the target lies in the region.
         unsafe { copy(bytes.as_ptr(), target, bytes.len()) };
         Ok(())

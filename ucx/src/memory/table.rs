@@ -20,12 +20,20 @@ pub enum MemoryKind {
     Device = 1,
 }
 
+/// What an access does to a region, or the most that a region allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usage {
+    Read,
+    Write,
+}
+
 /// A range of this process's addresses.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     pub start: *mut u8,
     pub len: usize,
     pub kind: MemoryKind,
+    pub allows: Usage,
 }
 
 // SAFETY: a span only describes memory; each access through one has its own justification.
@@ -34,6 +42,11 @@ unsafe impl Send for Span {}
 unsafe impl Sync for Span {}
 
 impl Span {
+    /// Ordinary memory, which may be read and written.
+    pub fn host(start: *mut u8, len: usize) -> Self {
+        Self { start, len, kind: MemoryKind::Host, allows: Usage::Write }
+    }
+
     /// Checks that `len` bytes at `offset` lie inside the span, at an address that is a multiple of
     /// `alignment`, and returns that address.
     #[inline]
@@ -113,9 +126,17 @@ impl Regions<'_> {
 
     /// Where the CPU finds the bytes that a peer names, if the peer may have them.
     #[inline]
-    pub fn resolve(&self, id: RegionId, offset: u64, len: usize, alignment: usize) -> Option<*mut u8> {
+    pub fn resolve(
+        &self,
+        id: RegionId,
+        offset: u64,
+        len: usize,
+        alignment: usize,
+        usage: Usage,
+    ) -> Option<*mut u8> {
         let span = self.entry(id)?.span;
-        (span.kind == MemoryKind::Host).then(|| span.locate(offset, len, alignment).ok())?
+        (span.kind == MemoryKind::Host && usage <= span.allows)
+            .then(|| span.locate(offset, len, alignment).ok())?
     }
 
     pub(super) fn file(&self, id: RegionId, shown: Pass) -> Option<Arc<OwnedFd>> {

@@ -1,35 +1,58 @@
-//! Flow control for active messages, between one worker and one peer.
+//! Flow control for messages and streams, on one connection.
 //!
 //! A sender may start a message while its balance is positive, however long the message is. So the
 //! smallest window lets every message through, and a receiver holds at most a window and one message.
 
-use super::frame::{Credit, MessageHead};
-use crate::config::MIN_WINDOW;
+use super::frame::Credit;
+use crate::config::{Config, MIN_WINDOW};
 
-/// Replies have credit of their own, so that requests can never block them. The discriminants travel.
+/// Each has credit of its own, so that none can block another. The discriminants travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Class {
     Request = 0,
     Reply = 1,
+    Tagged = 2,
+    Stream = 3,
 }
 
 impl Class {
+    pub const ALL: [Self; 4] = [Self::Request, Self::Reply, Self::Tagged, Self::Stream];
+
+    /// Any class but that of the stream, which has no messages.
     #[inline]
-    pub fn from_code(code: u8) -> Option<Self> {
-        [Self::Request, Self::Reply].get(usize::from(code)).copied()
+    pub fn of_message(code: u8) -> Option<Self> {
+        [Self::Request, Self::Reply, Self::Tagged].get(usize::from(code)).copied()
     }
 }
 
-/// What a message costs beyond its bytes. It covers the space that the mailbox adds.
+/// What an active message costs beyond its bytes. It covers the space that the mailbox adds.
 pub const OVERHEAD: usize = 32;
+/// The same for a tagged message, in the queue and the index of unexpected ones.
+pub const TAGGED_OVERHEAD: usize = 192;
+/// What a rendezvous costs. It covers the longest header and key.
+pub const OFFER_PRICE: usize = 1024;
+/// No window is larger, so a higher price would hold nobody back longer.
+const HIGHEST_PRICE: usize = 1 << 30;
 
+/// What an eager message of `len` bytes costs.
 #[inline]
-fn price(head: &MessageHead) -> i64 {
-    (OVERHEAD + head.body_len()) as i64
+pub fn price(class: Class, len: usize) -> usize {
+    len.min(HIGHEST_PRICE) + if class == Class::Tagged { TAGGED_OVERHEAD } else { OVERHEAD }
 }
 
+/// How much a peer may send ahead, for each class.
 #[derive(Clone, Copy)]
+pub struct Windows([usize; 4]);
+
+impl Windows {
+    pub fn new(config: &Config) -> Self {
+        let (messages, eager) = (config.message_window.0, config.eager_window.0);
+        // Each peer may exceed the limit on unexpected messages by one window.
+        Self([messages, messages, eager.min(config.unexpected_limit.0 / 4).max(MIN_WINDOW), eager])
+    }
+}
+
 struct Account {
     /// What this side may still send.
     ours: i64,
@@ -37,72 +60,96 @@ struct Account {
     theirs: i64,
     /// Room here that has not been granted to the peer yet.
     ungranted: i64,
+    /// How much of that is worth a frame.
+    batch: i64,
 }
 
 pub struct Credits {
-    accounts: [Account; 2],
-    window: i64,
+    accounts: [Account; 4],
+    /// The price of unexpected messages that is kept back while there are too many of them.
+    pub withheld: usize,
+    /// A grant should be sent. The first message earns the peer the rest of its windows.
+    pub owed: bool,
     has_granted: bool,
 }
 
 impl Credits {
-    pub fn new(window: usize) -> Self {
-        let (window, start) = (window as i64, MIN_WINDOW as i64);
+    pub fn new(windows: Windows) -> Self {
+        let start = MIN_WINDOW as i64;
+        let account =
+            |window| Account { ours: start, theirs: start, ungranted: window - start, batch: window / 2 };
         Self {
-            accounts: [Account { ours: start, theirs: start, ungranted: window - start }; 2],
-            window,
+            accounts: windows.0.map(|window| account(window as i64)),
+            withheld: 0,
+            owed: false,
             has_granted: false,
         }
     }
 
-    /// Pays for a message to send. False if it has to wait.
+    /// What may be sent before the peer grants more.
     #[inline]
-    pub fn spend(&mut self, class: Class, head: &MessageHead) -> bool {
-        let account = &mut self.accounts[class as usize];
-        let allowed = account.ours > 0;
-        account.ours -= if allowed { price(head) } else { 0 };
-        allowed
+    pub fn balance(&self, class: Class) -> usize {
+        self.accounts[class as usize].ours.max(0) as usize
     }
 
-    pub fn can_spend(&self, class: Class) -> bool {
-        self.accounts[class as usize].ours > 0
+    #[inline]
+    pub fn spend(&mut self, class: Class, price: usize) {
+        self.accounts[class as usize].ours -= price as i64;
+    }
+
+    /// Undoes `spend`, for a message that never left.
+    pub fn refund(&mut self, class: Class, price: usize) {
+        let ours = &mut self.accounts[class as usize].ours;
+        *ours = ours.saturating_add(price as i64);
     }
 
     pub fn deposit(&mut self, credit: Credit) {
-        for (account, amount) in self.accounts.iter_mut().zip(credit) {
-            account.ours = account.ours.saturating_add(amount.get().into());
-        }
+        Class::ALL
+            .into_iter()
+            .zip(credit)
+            .for_each(|(class, amount)| self.refund(class, amount.get() as usize));
     }
 
     /// Charges the peer for a message that starts to arrive. False if the peer had no credit.
     #[inline]
-    pub fn charge(&mut self, class: Class, head: &MessageHead) -> bool {
+    pub fn charge(&mut self, class: Class, price: usize) -> bool {
+        self.owed |= !self.has_granted;
         let account = &mut self.accounts[class as usize];
         let allowed = account.theirs > 0;
-        account.theirs -= price(head);
+        account.theirs -= price as i64;
+        self.check(class);
         allowed
     }
 
-    /// Frees the room of a message that has been handled.
+    /// Frees the room of a message that has been dealt with.
     #[inline]
-    pub fn release(&mut self, class: Class, head: &MessageHead) {
-        self.accounts[class as usize].ungranted += price(head);
+    pub fn release(&mut self, class: Class, price: usize) {
+        self.accounts[class as usize].ungranted += price as i64;
+        self.check(class);
     }
 
-    /// The grant to send, if it is the first or half a window is free. That is so whenever the peer has
-    /// run out of credit and its messages have been handled.
+    /// A grant is owed when half a window is free, or when less would set a peer going that has run out.
     #[inline]
-    pub fn due(&self) -> Option<Credit> {
-        let threshold = if self.has_granted { self.window / 2 } else { 1 };
-        let worthwhile = self.accounts.iter().any(|account| account.ungranted >= threshold);
-        worthwhile.then(|| self.accounts.map(|account| (account.ungranted as u32).into()))
+    fn check(&mut self, class: Class) {
+        let Account { theirs, ungranted, batch, .. } = self.accounts[class as usize];
+        self.owed |= ungranted >= batch || (theirs <= 0 && theirs + ungranted > 0);
     }
 
-    pub fn granted(&mut self, credit: Credit) {
-        self.has_granted = true;
-        for (account, amount) in self.accounts.iter_mut().zip(credit) {
-            account.ungranted -= i64::from(amount.get());
-            account.theirs += i64::from(amount.get());
+    /// Whether the peer can send no tagged message because of what is withheld.
+    pub fn holds_peer_back(&self) -> bool {
+        let account = &self.accounts[Class::Tagged as usize];
+        self.withheld > 0 && account.theirs + account.ungranted <= 0
+    }
+
+    /// All that is free, to be sent and then marked as `granted`.
+    pub fn grant(&self) -> Credit {
+        self.accounts.each_ref().map(|account| (account.ungranted as u32).into())
+    }
+
+    pub fn granted(&mut self) {
+        (self.has_granted, self.owed) = (true, false);
+        for account in &mut self.accounts {
+            account.theirs += std::mem::take(&mut account.ungranted);
         }
     }
 }

@@ -1,13 +1,19 @@
 //! The frames that workers exchange. Each starts with a kind byte and the rest of its head; a payload may
 //! follow. Numbers are little-endian.
 //!
-//! Replies name no request: on each link they come in the order of the frames that asked for them, and
-//! each one also confirms every write that went before.
+//! Replies to accesses name no request: on each link they come in the order of the frames that asked for
+//! them, and each one also confirms every frame that went before.
 
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::MAX_HEADER;
+use super::credit::Class;
+use super::ledger::Ticket;
+use super::requests::Received;
+use crate::config::Scheme;
 use crate::memory::{RawBytes, RegionId};
+use crate::transport::MIN_FRAME;
 
 /// A [`Target`], then the bytes to write there.
 pub const PUT: u8 = 1;
@@ -21,10 +27,10 @@ pub const UPDATE: u8 = 4;
 pub const FETCH: u8 = 5;
 /// Asks for `ACK`.
 pub const ASK: u8 = 6;
-/// A [`MessageHead`], then as much of the header and the payload as fits.
+/// A [`MessageHead`], the header and the payload.
 pub const MESSAGE: u8 = 7;
-/// More of the message before.
-pub const FRAGMENT: u8 = 8;
+/// A tag in 64 bits, then the whole of a tagged message.
+pub const TAGGED: u8 = 8;
 /// A [`Credit`].
 pub const CREDIT: u8 = 9;
 /// The next bytes of a get.
@@ -36,6 +42,29 @@ pub const ACK: u8 = 12;
 pub const REFUSED: u8 = 13;
 /// A put or an update was not applied. This answers nothing; it precedes the next reply.
 pub const WRITE_REFUSED: u8 = 14;
+/// A [`ParcelHead`] and the header of an active message. If eager, the first of the data follows; if it is
+/// to be read, an offset in 64 bits and a key.
+pub const PARCEL: u8 = 15;
+/// A class, then more of the eager parcel of that class.
+pub const MORE: u8 = 16;
+/// The next bytes of the stream.
+pub const STREAM: u8 = 17;
+/// A [`Ready`], then a key if the sender is to write.
+pub const READY: u8 = 18;
+/// A [`Chunk`], then the bytes at that offset. It may come on any lane.
+pub const CHUNK: u8 = 19;
+/// The ticket of an intake whose buffer has been written.
+pub const WRITTEN: u8 = 20;
+/// The ticket of a parcel that the receiver is done with.
+pub const FINISHED: u8 = 21;
+/// The ticket and the tag of a parcel that the sender wants back. Answered only if it is given back.
+pub const WITHDRAW: u8 = 22;
+/// The ticket of a parcel that no receive will see.
+pub const WITHDRAWN: u8 = 23;
+/// The sender has dropped its endpoints. Its worker still receives, and may reply.
+pub const BYE: u8 = 24;
+/// The sender has no more use for the connection.
+pub const DONE: u8 = 25;
 
 /// Room for any head, and a multiple of which every fragment of a put or get is long.
 pub const GRAIN: usize = 64;
@@ -85,6 +114,16 @@ pub struct MessageHead {
 }
 
 impl MessageHead {
+    #[inline]
+    pub fn new(class: Class, id: u8, header_len: usize, payload_len: usize) -> Self {
+        Self {
+            class: class as u8,
+            id,
+            header_len: (header_len as u16).into(),
+            payload_len: (payload_len as u32).into(),
+        }
+    }
+
     /// The length of header and payload together.
     #[inline]
     pub fn body_len(&self) -> usize {
@@ -92,5 +131,60 @@ impl MessageHead {
     }
 }
 
+/// Starts a tagged or an active message that is long, synchronous or sent by rendezvous.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct ParcelHead {
+    pub class: u8,
+    /// [`EAGER`], or the scheme's index in [`SCHEMES`].
+    pub delivery: u8,
+    pub header_len: U16,
+    /// For an active message, its id.
+    pub tag: U64,
+    pub len: U64,
+    /// [`Ticket::NONE`] if the sender waits for no answer.
+    pub ticket: Ticket,
+}
+
+impl ParcelHead {
+    pub fn received(&self) -> Received {
+        Received { tag: self.tag.get(), len: usize::try_from(self.len.get()).unwrap_or(usize::MAX) }
+    }
+}
+
+pub const EAGER: u8 = u8::MAX;
+pub const SCHEMES: [Scheme; 3] = [Scheme::Pipelined, Scheme::Read, Scheme::Write];
+
+/// The longest key in a rendezvous. With any head and header it fits in the shortest frame.
+pub const MAX_KEY: usize = MIN_FRAME - GRAIN - MAX_HEADER;
+
+/// The receiver of a rendezvous has a buffer.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Ready {
+    pub offer: Ticket,
+    pub intake: Ticket,
+    /// Where the buffer starts in the region that the key names.
+    pub offset: U64,
+    /// Not zero if the chunks must come in order.
+    pub in_order: u8,
+    /// Not zero if the kernel does not let the receiver read the sender's memory.
+    pub cannot_attach: u8,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Chunk {
+    pub intake: Ticket,
+    pub offset: U64,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Withdrawal {
+    pub offer: Ticket,
+    pub tag: U64,
+}
+
 /// More bytes that the receiver of this frame may send, for each class of message.
-pub type Credit = [U32; 2];
+pub type Credit = [U32; 4];

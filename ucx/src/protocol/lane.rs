@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use zerocopy::little_endian::U64;
 
-use super::frame::{self, GRAIN, Head, MessageHead, Target};
+use super::exchange::Exchange;
+use super::frame::{self, GRAIN, Head, Target};
+use super::ledger::Ticket;
+use super::peer::Epoch;
 use super::ports::{Ports, Wire};
 use super::requests::{RequestId, Requests};
 use crate::error::Error;
-use crate::memory::{Access, Action, RawBytes, RegionId, RegionTable};
-use crate::transport::{Attributes, LinkId, Remote};
+use crate::memory::{Access, Action, RawBytes, RawSource, RegionId, Unpackable, Usage};
+use crate::transport::{Attributes, Cost, LinkId, Medium, Registrar, Remote};
 
 /// The most answers that one side may be owed on a lane. This bounds the other side's queue of replies.
 pub const MAX_AWAITED: usize = 1024;
@@ -19,7 +22,9 @@ pub const MAX_AWAITED: usize = 1024;
 pub struct Io<'a> {
     pub ports: &'a mut Ports,
     pub requests: &'a mut Requests,
-    pub regions: &'a RegionTable,
+    pub exchange: &'a mut Exchange,
+    pub registrar: &'a Registrar,
+    pub epoch: Epoch,
 }
 
 /// What a flush waits for.
@@ -33,14 +38,18 @@ pub enum Outgoing {
     Access(Access, RequestId),
     /// With the transport's key.
     Offloaded(Access, Arc<[u8]>, RequestId),
-    /// The head is gone once the first frame is, and `sent` counts bytes of `body`.
-    Message {
-        head: Option<MessageHead>,
-        body: Vec<u8>,
-        sent: usize,
-    },
+    Frame(Vec<u8>),
     /// Finishes a part of the request, if any, when everything before it is complete.
     Confirm(Extent, Option<RequestId>),
+}
+
+/// One rail's share of a pipelined rendezvous.
+pub struct Chunks {
+    pub intake: Ticket,
+    /// Where in the message the rest of `source` starts.
+    pub offset: u64,
+    pub source: RawSource,
+    pub request: RequestId,
 }
 
 pub enum Awaited {
@@ -112,9 +121,15 @@ pub struct Lane {
     pub link: Option<LinkId>,
     /// Whom to call at first use.
     pub uncalled: Option<Box<Remote>>,
+    pub medium: Medium,
+    pub cost: Cost,
     /// The longest payload of one frame.
-    max_payload: usize,
+    pub max_payload: usize,
     outgoing: VecDeque<Outgoing>,
+    /// Short frames that overtake all others.
+    notes: VecDeque<Vec<u8>>,
+    /// Sent when nothing else is waiting. No flush or fence waits for them.
+    pub chunks: VecDeque<Chunks>,
     pub replies: VecDeque<Reply>,
     pub awaited: InFlight,
     pub posted: InFlight,
@@ -124,8 +139,6 @@ pub struct Lane {
     habit: FlushHabit,
     /// Replies and own frames take turns at a link that is full.
     replies_first: bool,
-    /// A message that is arriving in fragments.
-    pub assembling: Option<(MessageHead, Vec<u8>)>,
 }
 
 impl Lane {
@@ -135,8 +148,12 @@ impl Lane {
             remote_interface,
             link: None,
             uncalled: None,
+            medium: attributes.medium,
+            cost: attributes.cost,
             max_payload: (attributes.max_frame / GRAIN - 1) * GRAIN,
             outgoing: VecDeque::new(),
+            notes: VecDeque::new(),
+            chunks: VecDeque::new(),
             replies: VecDeque::new(),
             awaited: InFlight::default(),
             posted: InFlight::default(),
@@ -144,7 +161,6 @@ impl Lane {
             unconfirmed_messages: false,
             habit: FlushHabit::default(),
             replies_first: true,
-            assembling: None,
         }
     }
 
@@ -155,7 +171,13 @@ impl Lane {
 
     #[inline]
     pub fn has_backlog(&self) -> bool {
-        !self.outgoing.is_empty() || !self.replies.is_empty()
+        self.has_queue() || !self.replies.is_empty() || !self.notes.is_empty() || !self.chunks.is_empty()
+    }
+
+    /// Whether something waits that a message must not overtake.
+    #[inline]
+    pub fn has_queue(&self) -> bool {
+        !self.outgoing.is_empty()
     }
 
     /// Whether everything of that extent is known to be complete at the peer.
@@ -168,7 +190,9 @@ impl Lane {
     }
 
     fn must_ask(&self, extent: Extent) -> bool {
-        self.unconfirmed_writes || (self.unconfirmed_messages && extent == Extent::AccessesAndMessages)
+        self.unconfirmed_writes
+            || ((self.unconfirmed_messages || !self.notes.is_empty())
+                && extent == Extent::AccessesAndMessages)
     }
 
     #[inline]
@@ -178,26 +202,64 @@ impl Lane {
         }
     }
 
-    /// Sends the message or queues a copy, so the caller has its buffers back either way.
+    /// Sends a frame of a message, unless the link is full. It overtakes the queue.
     #[inline]
-    pub fn submit_message(
-        &mut self,
-        io: &mut Io<'_>,
-        head: MessageHead,
-        [header, payload]: [RawBytes<'_>; 2],
-    ) {
-        if let Some(wire) = self.wire()
-            && self.outgoing.is_empty()
-            && head.body_len() <= self.max_payload
-            && io.ports.send(wire, &[Head(frame::MESSAGE, head).raw(), header, payload])
-        {
-            self.unconfirmed_messages = true;
-            return;
+    pub fn try_frame(&mut self, ports: &mut Ports, parts: &[RawBytes<'_>]) -> bool {
+        let accepted = self.wire().is_some_and(|wire| ports.send(wire, parts));
+        self.unconfirmed_messages |= accepted;
+        accepted
+    }
+
+    /// Like `try_frame`, without a copy of the last part if the transport can do without.
+    pub fn try_uncopied(&mut self, ports: &mut Ports, parts: &[RawBytes<'_>]) -> bool {
+        let accepted = self.wire().is_some_and(|wire| ports.send_uncopied(wire, parts));
+        self.unconfirmed_messages |= accepted;
+        accepted
+    }
+
+    /// Sends the frame or queues a copy, so the caller has its buffers back either way.
+    #[inline]
+    pub fn submit_frame(&mut self, ports: &mut Ports, parts: &[RawBytes<'_>]) {
+        if self.has_queue() || !self.try_frame(ports, parts) {
+            self.outgoing.push_back(Outgoing::Frame(RawBytes::concat(parts)));
         }
-        self.submit(
-            io,
-            Outgoing::Message { head: Some(head), body: RawBytes::concat(&[header, payload]), sent: 0 },
-        );
+    }
+
+    /// Sends a short frame ahead of the queue.
+    pub fn note(&mut self, ports: &mut Ports, frame: Vec<u8>) {
+        self.notes.push_back(frame);
+        self.send_notes(ports);
+    }
+
+    /// Returns whether all have gone.
+    fn send_notes(&mut self, ports: &mut Ports) -> bool {
+        while let Some(frame) = self.notes.pop_front() {
+            if !self.try_frame(ports, &[frame[..].into()]) {
+                self.notes.push_front(frame);
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn send_chunks(&mut self, io: &mut Io<'_>) -> Result<(), Unpackable> {
+        let Some(wire) = self.wire() else { return Ok(()) };
+        while let Some(Chunks { intake, offset, source, request }) = self.chunks.front_mut() {
+            if source.len() == 0 {
+                io.requests.finish_part(*request);
+                self.chunks.pop_front();
+                continue;
+            }
+            let head = Head(frame::CHUNK, frame::Chunk { intake: *intake, offset: (*offset).into() });
+            let piece = source.peek(self.max_payload)?;
+            let len = piece.len();
+            if !io.ports.send(wire, &[head.raw(), piece]) {
+                break;
+            }
+            source.skip(len);
+            (*offset, self.unconfirmed_messages) = (*offset + len as u64, true);
+        }
+        Ok(())
     }
 
     pub fn confirm(&mut self, io: &mut Io<'_>, extent: Extent, request: Option<RequestId>) {
@@ -213,6 +275,7 @@ impl Lane {
 
     /// Sends what the link has room for.
     pub fn advance(&mut self, io: &mut Io<'_>) {
+        self.send_notes(io.ports);
         let replies_first = self.replies_first;
         if replies_first {
             self.send_replies(io);
@@ -240,9 +303,11 @@ impl Lane {
                 self.posted.0.extend(accepted.then_some(Awaited::Posted(*request)));
                 accepted
             }
-            Outgoing::Message { head, body, sent } => self.send_fragments(io, wire, head, body, sent),
+            Outgoing::Frame(frame) => self.try_frame(io.ports, &[frame[..].into()]),
             Outgoing::Confirm(extent, request) => {
-                if self.must_ask(*extent) && !self.ask(io, wire, &[Head(frame::ASK, ()).raw()], Awaited::Ack)
+                let ask = Head(frame::ASK, ());
+                if self.must_ask(*extent)
+                    && !(self.send_notes(io.ports) && self.ask(io, wire, &[ask.raw()], Awaited::Ack))
                 {
                     return false;
                 }
@@ -320,28 +385,6 @@ impl Lane {
         true
     }
 
-    fn send_fragments(
-        &mut self,
-        io: &mut Io<'_>,
-        wire: Wire,
-        head: &mut Option<MessageHead>,
-        body: &[u8],
-        sent: &mut usize,
-    ) -> bool {
-        while head.is_some() || *sent < body.len() {
-            let piece = &body[*sent..body.len().min(*sent + self.max_payload)];
-            let accepted = match *head {
-                Some(head) => io.ports.send(wire, &[Head(frame::MESSAGE, head).raw(), piece.into()]),
-                None => io.ports.send(wire, &[Head(frame::FRAGMENT, ()).raw(), piece.into()]),
-            };
-            if !accepted {
-                return false;
-            }
-            (*head, *sent, self.unconfirmed_messages) = (None, *sent + piece.len(), true);
-        }
-        true
-    }
-
     fn send_replies(&mut self, io: &mut Io<'_>) {
         let Some(wire) = self.wire() else { return };
         while let Some(reply) = self.replies.front_mut() {
@@ -349,8 +392,8 @@ impl Lane {
                 Reply::Bare(kind) => io.ports.send(wire, &[Head(*kind, ()).raw()]),
                 Reply::Value(value) => io.ports.send(wire, &[Head(frame::VALUE, U64::new(*value)).raw()]),
                 Reply::Data { region, offset, len } => {
-                    let regions = io.regions.read();
-                    let Some(start) = regions.resolve(*region, *offset, *len, 1) else {
+                    let regions = io.registrar.registry.table.read();
+                    let Some(start) = regions.resolve(*region, *offset, *len, 1, Usage::Read) else {
                         *reply = Reply::Bare(frame::REFUSED);
                         continue;
                     };
@@ -379,10 +422,13 @@ impl Lane {
         let unsent = self.outgoing.iter().filter_map(|item| match *item {
             Outgoing::Access(_, request) | Outgoing::Offloaded(_, _, request) => Some(request),
             Outgoing::Confirm(_, request) => request,
-            Outgoing::Message { .. } => None,
+            Outgoing::Frame(_) => None,
         });
         let unanswered = self.awaited.0.iter().chain(&self.posted.0).filter_map(Awaited::request);
-        unsent.chain(unanswered).for_each(|request| io.requests.fail_part(request, error));
+        unsent
+            .chain(unanswered)
+            .chain(self.chunks.iter().map(|chunks| chunks.request))
+            .for_each(|request| io.requests.fail_part(request, error));
     }
 }
 

@@ -1,12 +1,13 @@
 //! Active messages that have arrived and wait for their handlers, in space that credits have paid for.
 
-use zerocopy::native_endian::U64;
+use zerocopy::native_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::PeerId;
-use super::credit::{Class, OVERHEAD};
+use super::credit::{self, Class, OVERHEAD};
 use super::frame::MessageHead;
-use crate::memory::RawBytes;
+use super::tag_queue::NodeId;
+use crate::memory::{RawBytes, Store};
 
 /// Payloads start at multiples of this.
 const ALIGN: usize = 8;
@@ -15,7 +16,9 @@ const ALIGN: usize = 8;
 #[repr(C)]
 struct Envelope {
     head: MessageHead,
-    from: U64,
+    from: U32,
+    /// Not zero if the payload is the batch's next [`Enclosure`].
+    encloses: U32,
 }
 
 const _: () =
@@ -28,46 +31,84 @@ fn layout(head: &MessageHead) -> (usize, usize) {
     (padding, (size_of::<Envelope>() + padding + head.body_len()).next_multiple_of(ALIGN))
 }
 
+/// A payload that did not come in one frame.
+pub enum Enclosure {
+    /// Filled.
+    Stored(Store),
+    /// It is still at the sender.
+    Offered { arrival: NodeId, len: usize },
+}
+
 /// Messages of one class, in the order of their arrival.
 #[derive(Default)]
-pub struct Batch(Vec<u64>);
+pub struct Batch {
+    words: Vec<u64>,
+    enclosures: Vec<Enclosure>,
+}
 
 pub struct Letter<'a> {
     pub from: PeerId,
-    pub head: MessageHead,
+    pub id: u8,
     pub header: &'a [u8],
-    pub payload: &'a [u8],
+    pub payload: Payload<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Payload<'a> {
+    Here(&'a [u8]),
+    Offered { arrival: NodeId, len: usize },
+}
+
+impl Letter<'_> {
+    /// The credit that it took.
+    #[inline]
+    pub fn price(&self) -> usize {
+        match self.payload {
+            Payload::Here(payload) => credit::price(Class::Request, self.header.len() + payload.len()),
+            Payload::Offered { .. } => credit::OFFER_PRICE,
+        }
+    }
 }
 
 impl Batch {
     #[inline]
-    fn push(&mut self, from: PeerId, head: MessageHead, body: RawBytes<'_>) {
+    fn push(&mut self, from: PeerId, head: MessageHead, body: RawBytes<'_>, encloses: bool) {
         assert_eq!(body.len(), head.body_len());
         let (padding, len) = layout(&head);
         let words = len / ALIGN;
-        self.0.reserve(words);
+        self.words.reserve(words);
         // SAFETY: `len` bytes are reserved. The envelope and the body fill them, but for the paddings,
         // which lie in the two words that are zeroed first.
         unsafe {
-            let entry = self.0.as_mut_ptr().add(self.0.len());
+            let entry = self.words.as_mut_ptr().add(self.words.len());
             entry.add(words - 1).write(0);
             entry.add((size_of::<Envelope>() / ALIGN).min(words - 1)).write(0);
-            entry.cast::<Envelope>().write(Envelope { head, from: (from as u64).into() });
+            entry.cast::<Envelope>().write(Envelope {
+                head,
+                from: (from as u32).into(),
+                encloses: u32::from(encloses).into(),
+            });
             body.copy_to(entry.cast::<u8>().add(size_of::<Envelope>() + padding));
-            self.0.set_len(self.0.len() + words);
+            self.words.set_len(self.words.len() + words);
         }
     }
 
     #[inline]
     pub fn letters(&self) -> impl Iterator<Item = Letter<'_>> {
-        let mut rest = self.0.as_bytes();
+        let (mut rest, mut enclosures) = (self.words.as_bytes(), self.enclosures.iter());
         std::iter::from_fn(move || {
-            let (Envelope { head, from }, after) = Envelope::read_from_prefix(rest).ok()?;
+            let (Envelope { head, from, encloses }, after) = Envelope::read_from_prefix(rest).ok()?;
             let (padding, len) = layout(&head);
             let (header, payload) =
                 after[padding..][..head.body_len()].split_at(head.header_len.get().into());
             rest = &rest[len..];
-            Some(Letter { from: from.get() as PeerId, head, header, payload })
+            let payload = match if encloses == 0 { None } else { enclosures.next() } {
+                None => Payload::Here(payload),
+                // SAFETY: only a store that has been filled is enclosed.
+                Some(Enclosure::Stored(store)) => Payload::Here(unsafe { store.filled() }),
+                Some(&Enclosure::Offered { arrival, len }) => Payload::Offered { arrival, len },
+            };
+            Some(Letter { from: from.get() as PeerId, id: head.id, header, payload })
         })
     }
 }
@@ -87,13 +128,20 @@ impl Mailbox {
 
     #[inline]
     pub fn park(&mut self, class: Class, from: PeerId, head: MessageHead, body: RawBytes<'_>) {
-        self.0[class as usize].waiting.push(from, head, body);
+        self.0[class as usize].waiting.push(from, head, body, false);
+    }
+
+    pub fn park_enclosed(&mut self, class: Class, from: PeerId, id: u8, header: &[u8], payload: Enclosure) {
+        let head = MessageHead::new(class, id, header.len(), 0);
+        let waiting = &mut self.0[class as usize].waiting;
+        waiting.push(from, head, header.into(), true);
+        waiting.enclosures.push(payload);
     }
 
     #[inline]
     pub fn is_ready(&self, class: Class) -> bool {
         let tray = &self.0[class as usize];
-        !tray.waiting.0.is_empty() && tray.spare.is_some()
+        !tray.waiting.words.is_empty() && tray.spare.is_some()
     }
 
     /// What is waiting, unless the batch before is still out.
@@ -107,7 +155,8 @@ impl Mailbox {
     }
 
     pub fn give_back(&mut self, class: Class, mut batch: Batch) {
-        batch.0.clear();
+        batch.words.clear();
+        batch.enclosures.clear();
         self.0[class as usize].spare = Some(batch);
     }
 }

@@ -1,29 +1,37 @@
-//! Active messages, put, get, atomics, fence and flush, on top of any transport.
+//! Messages, streams, put, get, atomics, fence and flush, on top of any transport.
 //!
 //! Nothing here waits, takes the worker's lock or runs a handler.
 
+pub mod choice;
 mod credit;
 mod engine;
+mod exchange;
 mod frame;
 mod lane;
+mod ledger;
 mod mailbox;
 mod peer;
 mod peers;
 mod ports;
+mod rails;
 mod receive;
 mod requests;
-mod select;
+mod stream;
+mod tag_queue;
+mod tags;
 
 pub use credit::Class;
-pub use engine::{Engine, Started};
+pub use engine::{Destination, Engine, Started};
 pub use lane::Extent;
-pub use mailbox::{Batch, Letter};
-pub use requests::RequestId;
+pub use mailbox::{Batch, Letter, Payload};
+pub use peer::Service;
+pub use requests::{Begun, Received, RequestId};
+pub use tag_queue::{NodeId, Pattern};
 
 /// The longest header of an active message, in bytes.
 pub const MAX_HEADER: usize = 256;
-/// The longest payload of an active message, in bytes.
-pub const MAX_PAYLOAD: usize = 64 << 10;
+/// The longest payload of an active message that is parked among others instead of in memory of its own.
+pub const MAX_PARKED: usize = 64 << 10;
 
-/// A peer's slot in its worker's table.
+/// A connection's slot in its worker's table.
 pub type PeerId = usize;

@@ -2,6 +2,7 @@
 
 use super::PeerId;
 use crate::memory::{Access, RawBytes};
+use crate::transport::doorway::Doorway;
 use crate::transport::{Attributes, Interface, LinkId, Sent};
 
 /// A link, with the index of its interface.
@@ -27,6 +28,8 @@ pub fn assign(lanes: &mut Vec<Option<(PeerId, usize)>>, link: LinkId, peer: Peer
 
 pub struct Ports {
     pub all: Vec<Port>,
+    /// Its sockets belong to peers, by their ids.
+    pub doorway: Doorway,
     /// How much has been sent since the last push, with a charge for each frame.
     pub unpushed: usize,
 }
@@ -43,6 +46,18 @@ impl Ports {
         accepted
     }
 
+    /// Like `send`, with [`Interface::send_uncopied`].
+    pub fn send_uncopied(&mut self, wire: Wire, parts: &[RawBytes<'_>]) -> bool {
+        let accepted = self.all[wire.port].interface.send_uncopied(wire.link, parts) == Sent::Accepted;
+        self.unpushed += if accepted { FRAME_CHARGE + RawBytes::total(parts) } else { 0 };
+        accepted
+    }
+
+    /// The port that copies from other processes, if there is one.
+    pub fn attaching(&self) -> Option<usize> {
+        self.all.iter().position(|port| !port.attributes.carries_frames())
+    }
+
     /// Returns whether the access was taken.
     pub fn post(&mut self, wire: Wire, access: Access, key: &[u8]) -> bool {
         let accepted = self.all[wire.port].interface.post(wire.link, access, key) == Sent::Accepted;
@@ -55,7 +70,7 @@ impl Ports {
     pub fn push(&mut self) -> bool {
         let any = std::mem::take(&mut self.unpushed) > 0;
         if any {
-            self.all.iter_mut().for_each(|port| port.interface.push());
+            self.all.iter_mut().filter(|port| !port.lanes.is_empty()).for_each(|port| port.interface.push());
         }
         any
     }

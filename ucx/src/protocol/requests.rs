@@ -3,6 +3,8 @@
 use slab::Slab;
 
 use super::PeerId;
+use super::ledger::Ticket;
+use super::tag_queue::NodeId;
 use crate::error::{Error, Result};
 
 pub type RequestId = usize;
@@ -10,19 +12,68 @@ pub type RequestId = usize;
 /// Stands for every peer that has left the table.
 const FORGOTTEN: PeerId = PeerId::MAX;
 
-/// Whose failures a request reports.
+/// What a receive has received.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Received {
+    /// The message's tag. Zero for a stream and for an active message.
+    pub tag: u64,
+    /// The number of bytes.
+    pub len: usize,
+}
+
+impl Received {
+    pub(crate) const NOTHING: Self = Self { tag: 0, len: 0 };
+}
+
+/// An operation that has started.
+pub enum Begun {
+    Done(Result<Received>),
+    Pending(RequestId),
+}
+
+impl From<Result<Option<RequestId>>> for Begun {
+    #[inline]
+    fn from(started: Result<Option<RequestId>>) -> Self {
+        match started {
+            Ok(Some(request)) => Self::Pending(request),
+            done => Self::Done(done.map(|_| Received::NOTHING)),
+        }
+    }
+}
+
+/// What a request stands for, and so where to find it and whose failures it reports.
 #[derive(Clone, Copy)]
 pub enum Subject {
-    /// Its own.
     Access(PeerId),
-    /// Also those that nobody has heard of, at one peer or at all.
+    /// Reports also the failures that nobody has heard of, at one peer or at all.
     Flush(Option<PeerId>),
+    /// A message in the peer's outbox.
+    Send(PeerId),
+    /// A message that waits for the peer's answer.
+    Offer(PeerId, Ticket),
+    /// A receive that no message has matched, with its place in the queue.
+    Posted(NodeId),
+    /// A receive whose message is on its way.
+    Matched,
+    Stream(PeerId),
+    Step(Step),
+}
+
+/// An access that a rendezvous makes for itself.
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// For this intake.
+    Read(Ticket),
+    /// For this offer.
+    Write(Ticket),
 }
 
 struct Slot {
     subject: Subject,
     unfinished_parts: u32,
     error: Option<Error>,
+    received: Received,
     /// Nobody will ask for the outcome.
     detached: bool,
 }
@@ -33,13 +84,36 @@ pub struct Requests {
     /// The first failure at each peer that no request could report. The next flush does.
     unheard: Vec<(PeerId, Error)>,
     parts_ended: u64,
+    pub ended_steps: Vec<(Step, Option<Error>)>,
 }
 
 impl Requests {
     /// The request starts with one part, which its maker finishes when all others have been added.
     #[inline]
     pub fn start(&mut self, subject: Subject) -> RequestId {
-        self.slots.insert(Slot { subject, unfinished_parts: 1, error: None, detached: false })
+        let (received, detached) = (Received::NOTHING, matches!(subject, Subject::Step(_)));
+        self.slots.insert(Slot { subject, unfinished_parts: 1, error: None, received, detached })
+    }
+
+    /// `None` once the request has an outcome.
+    pub fn subject(&self, request: RequestId) -> Option<Subject> {
+        let slot = &self.slots[request];
+        (slot.unfinished_parts > 0).then_some(slot.subject)
+    }
+
+    #[inline]
+    pub fn set_subject(&mut self, request: RequestId, subject: Subject) {
+        self.slots[request].subject = subject;
+    }
+
+    /// Ends the one part that a receive has.
+    #[inline]
+    pub fn finish_receive(&mut self, request: RequestId, outcome: Result<Received>) {
+        match outcome {
+            Ok(received) => self.slots[request].received = received,
+            Err(error) => self.slots[request].error = Some(error),
+        }
+        self.finish_part(request);
     }
 
     #[inline]
@@ -69,6 +143,10 @@ impl Requests {
         }
     }
 
+    pub fn forget_unheard(&mut self, peer: PeerId) {
+        self.unheard.retain(|(other, _)| *other != peer);
+    }
+
     /// The peer's id is about to be reused. Only a flush of the whole worker can still report its failure.
     pub fn forget_peer(&mut self, peer: PeerId) {
         if let Some(index) = self.unheard.iter().position(|(other, _)| *other == peer) {
@@ -77,7 +155,14 @@ impl Requests {
         }
         for (_, slot) in &mut self.slots {
             match &mut slot.subject {
-                Subject::Access(other) | Subject::Flush(Some(other)) if *other == peer => *other = FORGOTTEN,
+                Subject::Access(other)
+                | Subject::Flush(Some(other))
+                | Subject::Send(other)
+                | Subject::Offer(other, _)
+                    if *other == peer =>
+                {
+                    *other = FORGOTTEN
+                }
                 _ => {}
             }
         }
@@ -90,11 +175,11 @@ impl Requests {
 
     /// The outcome, once there is one. That ends the request.
     #[inline]
-    pub fn take(&mut self, request: RequestId) -> Option<Result<()>> {
+    pub fn take(&mut self, request: RequestId) -> Option<Result<Received>> {
         if self.slots[request].unfinished_parts > 0 {
             return None;
         }
-        let Slot { subject, mut error, .. } = self.slots.remove(request);
+        let Slot { subject, mut error, received, .. } = self.slots.remove(request);
         if let Subject::Flush(scope) = subject {
             for (_, unheard) in
                 self.unheard.extract_if(.., |(peer, _)| scope.is_none_or(|only| only == *peer))
@@ -102,17 +187,26 @@ impl Requests {
                 error.get_or_insert(unheard);
             }
         }
-        Some(error.map_or(Ok(()), Err))
+        Some(error.map_or(Ok(received), Err))
     }
 
     /// Lets the operation go on unwatched.
     pub fn detach(&mut self, request: RequestId) {
         self.slots[request].detached = true;
-        if self.slots[request].unfinished_parts == 0
-            && let Slot { subject: Subject::Access(peer), error: Some(error), .. } =
-                self.slots.remove(request)
-        {
-            self.note_unheard(peer, &error);
+        if self.slots[request].unfinished_parts > 0 {
+            return;
+        }
+        match self.slots.remove(request) {
+            Slot { subject: Subject::Step(step), error, .. } => self.ended_steps.push((step, error)),
+            Slot { error: None | Some(Error::Cancelled), .. } => {}
+            Slot {
+                subject: Subject::Access(peer) | Subject::Send(peer) | Subject::Offer(peer, _),
+                error: Some(error),
+                ..
+            } => {
+                self.note_unheard(peer, &error);
+            }
+            _ => {}
         }
     }
 }

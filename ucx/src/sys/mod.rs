@@ -1,14 +1,13 @@
 //! What the crate needs from Linux.
 
-#[allow(dead_code)]
 pub mod biased_lock;
 pub mod cpu;
 pub mod descriptors;
 pub mod fork;
 pub mod host;
-#[allow(dead_code)]
 pub mod numa;
 pub mod poller;
+pub mod process;
 pub mod shared_file;
 pub mod thread;
 

@@ -3,7 +3,7 @@
 //! ```text
 //! caller                                   answerer
 //!        <--- greeting: nonce ------------
-//!        ---- hello: station, nonce, proof -->
+//!        ---- hello: who, nonce, proof -->
 //!        <--- welcome: proof -------------
 //! ```
 //!
@@ -12,7 +12,7 @@
 use siphasher::sip128::SipHasher24;
 use zerocopy::IntoBytes;
 
-use super::{Secret, Station};
+use super::{Secret, Session, Station};
 use crate::error::{Error, Result};
 use crate::record::{Reader, Writer};
 use crate::sys::random;
@@ -24,8 +24,12 @@ const PREFIX_LEN: usize = 5;
 const NONCE: u8 = 1;
 const STATION: u8 = 2;
 const PROOF: u8 = 3;
+const SESSION: u8 = 4;
 
 type Nonce = [u8; 16];
+
+/// The other end of a link, with the session as this end names it.
+pub type Party = (Station, Session);
 
 /// How many more bytes complete the message that starts with `received`.
 pub fn missing(received: &[u8]) -> Result<usize> {
@@ -49,12 +53,15 @@ struct Terms {
     secret: Secret,
     caller: Station,
     answerer: Station,
+    /// As the caller names it.
+    session: Session,
     nonces: [Nonce; 2],
 }
 
 impl Terms {
     fn proof(&self, role: &[u8]) -> u128 {
-        let text = [role, self.caller.as_bytes(), self.answerer.as_bytes(), self.nonces.as_bytes()].concat();
+        let (stations, session) = ([self.caller, self.answerer], self.session.0.to_le_bytes());
+        let text = [role, stations.as_bytes(), &session, self.nonces.as_bytes()].concat();
         SipHasher24::new_with_key(&self.secret).hash(&text).as_u128()
     }
 
@@ -73,9 +80,9 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn new(caller: Station, answerer: Station, secret: Secret) -> Self {
+    pub fn new(caller: Station, answerer: Station, session: Session, secret: Secret) -> Self {
         Self {
-            terms: Terms { secret, caller, answerer, nonces: [Nonce::default(), random()] },
+            terms: Terms { secret, caller, answerer, session, nonces: [Nonce::default(), random()] },
             greeted: false,
         }
     }
@@ -89,6 +96,7 @@ impl Caller {
         self.terms.nonces[0] = message.required(NONCE)?;
         let hello = Writer::new()
             .field(STATION, self.terms.caller.as_bytes())
+            .field(SESSION, &self.terms.session.0.to_le_bytes())
             .field(NONCE, &self.terms.nonces[1])
             .field(PROOF, &self.terms.proof(b"caller").to_le_bytes());
         Ok(Some(seal(hello)))
@@ -106,12 +114,16 @@ impl Answerer {
     }
 
     /// Checks a whole hello. Returns who called, and the welcome to send.
-    pub fn receive(&self, answerer: Station, secret: Secret, hello: &[u8]) -> Result<(Station, Vec<u8>)> {
+    pub fn receive(&self, answerer: Station, secret: Secret, hello: &[u8]) -> Result<(Party, Vec<u8>)> {
         let hello = open(hello)?;
-        let caller = hello.required(STATION)?;
-        let terms = Terms { secret, caller, answerer, nonces: [self.0, hello.required(NONCE)?] };
+        let (caller, session) =
+            (hello.required(STATION)?, Session(u64::from_le_bytes(hello.required(SESSION)?)));
+        let terms = Terms { secret, caller, answerer, session, nonces: [self.0, hello.required(NONCE)?] };
         terms.verify(b"caller", &hello)?;
-        Ok((caller, seal(Writer::new().field(PROOF, &terms.proof(b"answerer").to_le_bytes()))))
+        Ok((
+            (caller, session.mirrored()),
+            seal(Writer::new().field(PROOF, &terms.proof(b"answerer").to_le_bytes())),
+        ))
     }
 }
 
@@ -128,17 +140,17 @@ mod tests {
     #[test]
     fn both_sides_accept_the_right_secret_and_it_never_travels() {
         let (a, b, secret) = (random(), random(), random());
-        let mut caller = Caller::new(a, b, secret);
+        let mut caller = Caller::new(a, b, Session(7), secret);
         let (answerer, hello) = hello(&mut caller);
         let (who, welcome) = answerer.receive(b, secret, &hello).unwrap();
-        assert_eq!((who, caller.receive(&welcome)), (a, Ok(None)));
+        assert_eq!((who, caller.receive(&welcome)), ((a, Session(7)), Ok(None)));
         assert!(![hello, welcome].concat().windows(16).any(|window| window == secret));
     }
 
     #[test]
     fn a_wrong_secret_another_station_and_a_replay_are_refused() {
         let (a, b, secret) = (random(), random(), random());
-        let (answerer, hello) = hello(&mut Caller::new(a, b, secret));
+        let (answerer, hello) = hello(&mut Caller::new(a, b, Session(7), secret));
         assert!(answerer.receive(b, random(), &hello).is_err());
         assert!(answerer.receive(random(), secret, &hello).is_err());
         assert!(Answerer::new().0.receive(b, secret, &hello).is_err());
@@ -146,8 +158,20 @@ mod tests {
 
     #[test]
     fn an_echo_of_the_hello_is_no_welcome() {
-        let mut caller = Caller::new(random(), random(), random());
+        let mut caller = Caller::new(random(), random(), Session(0), random());
         let (_, hello) = hello(&mut caller);
         assert!(caller.receive(&hello).is_err());
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn arbitrary_bytes_prove_nothing(record in proptest::collection::vec(0..6u8, 0..80)) {
+            let message = [&MAGIC[..], &[record.len() as u8], &record].concat();
+            assert_eq!(missing(&message), Ok(0));
+            assert!(Answerer::new().0.receive(random(), random(), &message).is_err());
+            let mut caller = Caller::new(random(), random(), Session(0), random());
+            hello(&mut caller);
+            assert!(caller.receive(&message).is_err());
+        }
     }
 }

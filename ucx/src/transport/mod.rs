@@ -3,9 +3,10 @@
 //! That is all a transport must do. It may also register memory and offload accesses, and says so in its
 //! [`Attributes`]; whatever it does not offload, the protocols carry in frames.
 
-#[allow(dead_code)]
+mod cross_memory;
 pub mod doorway;
 mod handshake;
+mod registrar;
 mod same_worker;
 mod shm;
 #[cfg(test)]
@@ -17,15 +18,20 @@ use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+use rustix::process::Pid;
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::config::Config;
 use crate::error::Result;
 use crate::memory::{Access, Action, ContextId, MemoryKind, RawBytes, RegionTable, Registration, Span};
+use crate::sys::random;
+pub use registrar::{Loan, Registrar};
 
-/// Every transport carries frames of this size, and shows at least this much to [`Inbox::landing`].
-pub const MIN_FRAME: usize = 128;
+/// Every transport that carries frames carries them of this size.
+pub const MIN_FRAME: usize = 1024;
+/// How much of a frame [`Inbox::landing`] is shown.
+pub const FRAME_START: usize = 128;
 
 /// Different for every worker anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, IntoBytes, Immutable)]
@@ -41,12 +47,34 @@ impl fmt::Display for WorkerId {
     }
 }
 
-/// One interface of one worker. Two stations have at most one link between them.
+/// One interface of one worker. Two stations have at most one link between them for each session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Station {
     pub worker: WorkerId,
     pub interface: u8,
+}
+
+/// Tells the connections between two workers apart. Those made from an address are numbered from zero at
+/// both ends. Those dialled through a listener are random, and their two ends differ in the lowest bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Session(pub u64);
+
+impl Session {
+    const DIALLED: u64 = 1 << 63;
+
+    pub fn dial() -> Self {
+        Self(random::<u64>() | Self::DIALLED)
+    }
+
+    pub fn is_dialled(self) -> bool {
+        self.0 & Self::DIALLED != 0
+    }
+
+    /// What the other end calls this session.
+    pub fn mirrored(self) -> Self {
+        Self(self.0 ^ u64::from(self.is_dialled()))
+    }
 }
 
 /// Known only to those who hold the worker's address.
@@ -56,9 +84,12 @@ pub type Secret = [u8; 16];
 #[derive(Clone)]
 pub struct Remote {
     pub station: Station,
+    pub session: Session,
     pub secret: Secret,
     pub same_host: bool,
     pub transport: String,
+    /// [`Cost::per_byte`] at that end.
+    pub per_byte: f64,
     /// What [`Interface::address`] returned there.
     pub address: Vec<u8>,
 }
@@ -67,17 +98,38 @@ pub struct Remote {
 pub type LinkId = usize;
 
 /// What a link costs, in nanoseconds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
     /// The sender's time for one operation.
     pub overhead: f64,
     /// From the end of that until the first byte arrives.
     pub latency: f64,
+    /// For each byte after that.
     pub per_byte: f64,
 }
 
+impl Cost {
+    /// The cost of a device at this NUMA distance, where 10 is the local node. The penalty decides between
+    /// devices of one speed, and never outweighs a step in speed.
+    pub fn at_distance(self, distance: u32) -> Self {
+        let hops = f64::from(distance.saturating_sub(10)) / 10.0;
+        Self { latency: self.latency + 100.0 * hops, per_byte: self.per_byte * (1.0 + 0.05 * hops), ..self }
+    }
+}
+
+/// How far a transport's device reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Medium {
+    /// Only to the worker itself.
+    Worker,
+    /// The CPUs move the bytes, so two such lanes are no faster than one.
+    Host,
+    /// To other hosts.
+    Network,
+}
+
 /// The accesses that [`Interface::post`] takes.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Offloads {
     /// Put and get, for targets of these kinds.
     pub transfers: &'static [MemoryKind],
@@ -95,14 +147,58 @@ impl Offloads {
 }
 
 /// What the protocols need to know of a transport on a device.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attributes {
+    /// Its name in `UCX_TLS`.
     pub transport: &'static str,
+    /// For a network, the name in `UCX_NET_DEVICES`.
     pub device: String,
-    /// The longest frame. At least [`MIN_FRAME`].
+    /// How far it reaches.
+    pub medium: Medium,
+    /// The longest frame: at least [`MIN_FRAME`], or zero for a transport that only
+    /// [attaches](Interface::attach).
     pub max_frame: usize,
+    /// The longest frame that needs no buffer of its own.
+    pub max_short: usize,
+    /// Of a frame, or else of attaching.
     pub cost: Cost,
+    /// The nanoseconds that [`Interface::send_uncopied`] loses by not sharing a system call.
+    pub uncopied_overhead: f64,
+    /// The nanoseconds that [`Transport::register`] takes.
+    pub registration: f64,
+    /// What needs no frames.
     pub offloads: Offloads,
+    /// Whether [`Interface::peer_process`] has an answer.
+    pub knows_processes: bool,
+}
+
+impl Attributes {
+    /// For a transport that offers nothing but frames.
+    pub fn plain(
+        transport: &'static str,
+        device: &str,
+        medium: Medium,
+        max_frame: usize,
+        cost: Cost,
+    ) -> Self {
+        Self {
+            transport,
+            device: device.into(),
+            medium,
+            max_frame,
+            max_short: max_frame,
+            cost,
+            uncopied_overhead: 0.0,
+            registration: 0.0,
+            offloads: Offloads::default(),
+            knows_processes: false,
+        }
+    }
+
+    /// False if it only attaches.
+    pub fn carries_frames(&self) -> bool {
+        self.max_frame > 0
+    }
 }
 
 impl fmt::Display for Attributes {
@@ -158,6 +254,24 @@ pub trait Interface: Send {
     /// learn of the frame before the next [`push`](Self::push).
     fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent;
 
+    /// Like `send`, but does not copy the last part in order to send it together with other frames.
+    fn send_uncopied(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        self.send(link, parts)
+    }
+
+    /// The process at the other end as the kernel names it, unless it has closed the link by now.
+    fn peer_process(&mut self, _link: LinkId) -> Option<Pid> {
+        None
+    }
+
+    /// Copies from another process of this host, which needs no link and no help from that process.
+    ///
+    /// # Safety
+    /// `into` must be writable for `len` bytes.
+    unsafe fn attach(&mut self, _process: Pid, _address: usize, _into: *mut u8, _len: usize) -> Result<()> {
+        unreachable!("this transport carries frames")
+    }
+
     /// Starts an access that the attributes offload, with the key of the target's [`Registration`].
     /// The accesses of a link end in the order they were posted, each with [`Inbox::completed`].
     fn post(&mut self, _link: LinkId, _access: Access, _key: &[u8]) -> Sent {
@@ -168,7 +282,7 @@ pub trait Interface: Send {
     fn push(&mut self) {}
 
     /// Delivers what has arrived, and returns whether anything happened. Unless `thorough`, it may look
-    /// only at the links that were busy lately.
+    /// only at the links that were busy lately, and it is not called while there is no link.
     fn poll(&mut self, inbox: &mut dyn Inbox, thorough: bool) -> bool;
 
     /// Makes [`descriptor`](Self::descriptor) turn readable when there is something to poll for, or
@@ -176,7 +290,8 @@ pub trait Interface: Send {
     /// send, or the next poll that returns true.
     fn arm(&mut self) -> bool;
 
-    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// `None` if nothing arrives unless the worker itself acts.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 
     /// Ends a link, failed or not. Its posted accesses touch no local memory after this.
     fn close(&mut self, link: LinkId);
@@ -193,9 +308,14 @@ pub struct Landing {
 /// Takes what an [`Interface`] finds when it is polled.
 pub trait Inbox {
     /// A peer has connected, and proved that it knows this worker's secret.
-    fn accepted(&mut self, link: LinkId, from: Station);
+    fn accepted(&mut self, link: LinkId, from: Station, session: Session);
 
     fn frame(&mut self, link: LinkId, frame: RawBytes<'_>);
+
+    /// Whether the program should get a turn before more frames come, if they can wait where they are.
+    fn wants_pause(&self) -> bool {
+        false
+    }
 
     /// Asks, for a long frame of which only `start` has arrived, where its payload belongs, to spare a
     /// copy. The question is repeated in each poll; if the answer turns to `None`, the rest is dropped.
@@ -219,9 +339,12 @@ pub fn discover(config: &Config, regions: &Arc<RegionTable>) -> Result<Vec<Box<d
     }
     if config.transports.shared_memory() {
         found.push(Box::new(shm::SharedMemory));
+        if config.transports.cross_memory() {
+            found.push(Box::new(cross_memory::CrossMemory));
+        }
     }
     if config.transports.tcp() {
-        for device in tcp::Tcp::discover(&config.net_devices, config.single_host.0)? {
+        for device in tcp::Tcp::discover(config)? {
             found.push(Box::new(device));
         }
     }

@@ -1,16 +1,17 @@
-//! The `self` transport: a worker's link to itself.
+//! The `self` transport: a worker's links to itself.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
-};
-use crate::error::{Attempting, Error, Result};
-use crate::memory::{Access, MemoryKind, RawBytes, RegionTable, Registration, Span};
-use crate::sys::poller::Bell;
+use slab::Slab;
 
-const LINK: LinkId = 0;
+use super::{
+    Attributes, Cost, Inbox, Interface, LinkId, Medium, Offloads, Reach, Remote, Secret, Sent, Station,
+    Transport,
+};
+use crate::error::{Error, Result};
+use crate::memory::{Access, Action, MemoryKind, RawBytes, RegionTable, Registration, Span, Usage};
+
 const MAX_FRAME: usize = 128 << 10;
 /// No more is taken once this many bytes, or this many completions, wait for the next poll.
 const CAPACITY: usize = 16 << 10;
@@ -19,19 +20,16 @@ pub struct SameWorker(pub Arc<RegionTable>);
 
 impl Transport for SameWorker {
     fn attributes(&self) -> Attributes {
+        let cost = Cost { overhead: 10.0, latency: 0.0, per_byte: 0.05 };
         Attributes {
-            transport: "self",
-            device: "memory".into(),
-            max_frame: MAX_FRAME,
-            cost: Cost { overhead: 10.0, latency: 0.0, per_byte: 0.08 },
+            max_short: CAPACITY,
             offloads: Offloads { transfers: &[MemoryKind::Host], atomics: true },
+            ..Attributes::plain("self", "memory", Medium::Worker, MAX_FRAME, cost)
         }
     }
 
     fn open(&self, station: Station, _: Secret) -> Result<Box<dyn Interface>> {
-        let silent = Bell::new().attempting("open the self transport")?;
-        let (frames, lengths, outcomes) = Default::default();
-        Ok(Box::new(Queue { station, regions: self.0.clone(), frames, lengths, outcomes, silent }))
+        Ok(Box::new(Loop { station, regions: self.0.clone(), links: Slab::new() }))
     }
 
     fn register(&self, span: Span) -> Result<Option<Box<dyn Registration>>> {
@@ -48,46 +46,53 @@ impl Registration for NoKey {
     }
 }
 
-struct Queue {
+struct Loop {
     station: Station,
     regions: Arc<RegionTable>,
+    links: Slab<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
     frames: Vec<u8>,
     lengths: Vec<usize>,
     outcomes: Vec<Result<()>>,
-    /// Nothing arrives unless the worker itself sends.
-    silent: Bell,
 }
 
-impl Interface for Queue {
+impl Interface for Loop {
     fn address(&self) -> Vec<u8> {
         Vec::new()
     }
 
+    /// A dialled session has two ends, even within one worker.
     fn reach(&self, remote: &Remote) -> Option<Reach> {
-        (remote.station == self.station).then_some(Reach::Direct)
+        (remote.station == self.station && !remote.session.is_dialled()).then_some(Reach::Direct)
     }
 
     fn connect(&mut self, _: &Remote) -> Result<LinkId> {
-        Ok(LINK)
+        Ok(self.links.insert(Queue::default()))
     }
 
-    fn send(&mut self, _: LinkId, parts: &[RawBytes<'_>]) -> Sent {
-        if self.frames.len() >= CAPACITY {
+    fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        let queue = &mut self.links[link];
+        if queue.frames.len() >= CAPACITY {
             return Sent::Full;
         }
-        parts.iter().for_each(|part| part.append_to(&mut self.frames));
-        self.lengths.push(RawBytes::total(parts));
+        parts.iter().for_each(|part| part.append_to(&mut queue.frames));
+        queue.lengths.push(RawBytes::total(parts));
         Sent::Accepted
     }
 
-    fn post(&mut self, _: LinkId, access: Access, _: &[u8]) -> Sent {
-        if self.outcomes.len() >= CAPACITY {
+    fn post(&mut self, link: LinkId, access: Access, _: &[u8]) -> Sent {
+        let outcomes = &mut self.links[link].outcomes;
+        if outcomes.len() >= CAPACITY {
             return Sent::Full;
         }
         let regions = self.regions.read();
-        let target = regions.resolve(access.region, access.offset, access.len, access.alignment());
+        let usage = if matches!(access.action, Action::Get) { Usage::Read } else { Usage::Write };
+        let target = regions.resolve(access.region, access.offset, access.len, access.alignment(), usage);
         // SAFETY: `resolve` checked range and alignment, and `regions` keeps the region in place.
-        self.outcomes.push(target.map(|target| unsafe { access.perform(target) }).ok_or(Error::Refused));
+        outcomes.push(target.map(|target| unsafe { access.perform(target) }).ok_or(Error::Refused));
         Sent::Accepted
     }
 
@@ -95,25 +100,27 @@ impl Interface for Queue {
         if self.arm() {
             return false;
         }
-        let mut rest = &self.frames[..];
-        for len in self.lengths.drain(..) {
-            inbox.frame(LINK, rest[..len].into());
-            rest = &rest[len..];
+        for (link, queue) in &mut self.links {
+            let mut rest = &queue.frames[..];
+            for len in queue.lengths.drain(..) {
+                inbox.frame(link, rest[..len].into());
+                rest = &rest[len..];
+            }
+            queue.frames.clear();
+            queue.outcomes.drain(..).for_each(|outcome| inbox.completed(link, outcome));
         }
-        self.frames.clear();
-        self.outcomes.drain(..).for_each(|outcome| inbox.completed(LINK, outcome));
         true
     }
 
     fn arm(&mut self) -> bool {
-        self.lengths.is_empty() && self.outcomes.is_empty()
+        self.links.iter().all(|(_, queue)| queue.lengths.is_empty() && queue.outcomes.is_empty())
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.silent.as_fd()
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
     }
 
-    fn close(&mut self, _: LinkId) {
-        (self.frames, self.lengths, self.outcomes) = Default::default();
+    fn close(&mut self, link: LinkId) {
+        self.links.remove(link);
     }
 }

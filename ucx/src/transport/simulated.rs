@@ -8,7 +8,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
+    Attributes, Cost, Inbox, Interface, LinkId, Medium, Offloads, Reach, Remote, Secret, Sent, Session,
+    Station, Transport,
 };
 use crate::error::{Error, Result};
 use crate::memory::{Access, MemoryKind, RawBytes, Registration, Span};
@@ -46,6 +47,7 @@ struct State {
 
 struct End {
     station: Station,
+    session: Session,
     other: LinkId,
     known_to_owner: bool,
     cut: bool,
@@ -93,6 +95,12 @@ impl Network {
         self.state.lock().unwrap().device_windows.insert(device_address.addr(), window);
     }
 
+    /// How many registrations there have been, and how many of them are left.
+    pub fn registrations(&self) -> (usize, usize) {
+        let registered = &self.state.lock().unwrap().registered;
+        (registered.len(), registered.iter().flatten().count())
+    }
+
     pub fn bytes_carried(&self, lane: u8) -> usize {
         self.state.lock().unwrap().bytes_by_lane.get(&lane).copied().unwrap_or(0)
     }
@@ -108,7 +116,13 @@ impl Transport for Lane {
         let Conditions { max_frame, offloads, .. } = self.network.conditions;
         // Each lane is slower than the one before.
         let cost = Cost { overhead: 50.0, latency: 1000.0, per_byte: f64::from(self.lane + 1) };
-        Attributes { transport: "simulated", device: format!("lane{}", self.lane), max_frame, cost, offloads }
+        // Every other lane poses as a different transport.
+        let transport = ["simulated", "imagined"][usize::from(self.lane % 2)];
+        Attributes {
+            offloads,
+            registration: if offloads.transfers.is_empty() { 0.0 } else { 5000.0 },
+            ..Attributes::plain(transport, &format!("lane{}", self.lane), Medium::Network, max_frame, cost)
+        }
     }
 
     fn open(&self, station: Station, _: Secret) -> Result<Box<dyn Interface>> {
@@ -191,7 +205,10 @@ impl Interface for Port {
 
     fn connect(&mut self, remote: &Remote) -> Result<LinkId> {
         let mut state = self.network.state.lock().unwrap();
-        let from_remote = |&link: &LinkId| state.ends[state.ends[link].other].station == remote.station;
+        let from_remote = |&link: &LinkId| {
+            let end = &state.ends[link];
+            (state.ends[end.other].station, end.session, end.cut) == (remote.station, remote.session, false)
+        };
         if let Some(link) = state.links_of(self.station).into_iter().find(from_remote) {
             state.ends[link].known_to_owner = true;
             return Ok(link);
@@ -200,12 +217,22 @@ impl Interface for Port {
             return Err(Error::System("nobody is at that address".into()));
         }
         let link = state.ends.len();
-        for (station, other, known_to_owner) in
-            [(self.station, link + 1, true), (remote.station, link, false)]
-        {
+        for (station, session, other, known_to_owner) in [
+            (self.station, remote.session, link + 1, true),
+            (remote.station, remote.session.mirrored(), link, false),
+        ] {
             let (held, arriving, posted) = Default::default();
-            let end =
-                End { station, other, known_to_owner, cut: false, finished: false, held, arriving, posted };
+            let end = End {
+                station,
+                session,
+                other,
+                known_to_owner,
+                cut: false,
+                finished: false,
+                held,
+                arriving,
+                posted,
+            };
             state.ends.push(end);
         }
         Ok(link)
@@ -255,7 +282,7 @@ impl Interface for Port {
             let from = state.ends[state.ends[link].other].station;
             let end = &mut state.ends[link];
             if !std::mem::replace(&mut end.known_to_owner, true) {
-                inbox.accepted(link, from);
+                inbox.accepted(link, from, end.session);
                 happened = true;
             }
             while end.arriving.front().is_some_and(|(due, _)| *due <= state.now) {
@@ -286,8 +313,8 @@ impl Interface for Port {
             && state.links_of(self.station).iter().all(|&i| quiet(&state.ends[i]))
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.bell.as_fd())
     }
 
     fn close(&mut self, link: LinkId) {

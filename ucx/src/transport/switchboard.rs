@@ -1,4 +1,4 @@
-//! Links over stream sockets: listening, calling, the handshake, and one link for each pair of stations.
+//! Links over stream sockets: listening, calling, the handshake, and one link for each party.
 //!
 //! Both directions share one connection, so that TCP's acknowledgements ride on the data. When two stations
 //! call each other at once, the lesser one's call wins. It leaves the other call unanswered rather than
@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrAny, SocketFlags, SocketType};
 use slab::Slab;
 
-use super::handshake::{self, Answerer, Caller};
+use super::handshake::{self, Answerer, Caller, Party};
 use super::{Inbox, LinkId, Remote, Secret, Station};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::logging::emit;
@@ -29,16 +29,11 @@ const ACCEPTS_PER_POLL: usize = 32;
 const LISTENER: u64 = u64::MAX;
 const HANDSHAKE: u64 = 1 << 62;
 
-/// The state of an established link.
-pub trait Channel: AsFd {
-    /// Sets options on a socket before it listens or connects.
-    fn prepare(_socket: &OwnedFd) -> rustix::io::Result<()> {
-        Ok(())
-    }
-}
+/// Sets options on a socket before it listens or connects. Accepted sockets inherit them.
+pub type Preparation = Box<dyn Fn(&OwnedFd) -> rustix::io::Result<()> + Send>;
 
 struct Line<C> {
-    remote: Station,
+    remote: Party,
     state: LineState<C>,
 }
 
@@ -60,7 +55,7 @@ enum Stage {
     Answering(Answerer, u64),
     /// Proven, while this side has another link to the caller.
     Held {
-        caller: Station,
+        caller: Party,
         welcome: Vec<u8>,
     },
 }
@@ -71,16 +66,17 @@ struct Client<'a, C> {
     establish: &'a mut dyn FnMut(OwnedFd) -> Result<C>,
 }
 
-pub struct Switchboard<C: Channel> {
+pub struct Switchboard<C: AsFd> {
     birthplace: Birthplace,
     station: Station,
     secret: Secret,
+    prepare: Preparation,
     listener: OwnedFd,
     /// Given up to turn a caller away when the process is out of descriptors.
     spare: Option<OwnedFd>,
     poller: Poller,
     lines: Slab<Line<C>>,
-    by_station: HashMap<Station, LinkId>,
+    by_party: HashMap<Party, LinkId>,
     handshakes: Slab<Handshake>,
     callers: u64,
     /// A link has ended, so a held call may be due its answer.
@@ -88,10 +84,15 @@ pub struct Switchboard<C: Channel> {
     tokens: Vec<u64>,
 }
 
-impl<C: Channel> Switchboard<C> {
-    pub fn listen(station: Station, secret: Secret, address: &SocketAddrAny) -> Result<Self> {
+impl<C: AsFd> Switchboard<C> {
+    pub fn listen(
+        station: Station,
+        secret: Secret,
+        address: &SocketAddrAny,
+        prepare: Preparation,
+    ) -> Result<Self> {
         let open = || -> std::io::Result<(OwnedFd, OwnedFd, Poller)> {
-            let (listener, poller) = (Self::socket(address)?, Poller::new()?);
+            let (listener, poller) = (open_socket(address, &prepare)?, Poller::new()?);
             net::bind(&listener, address)?;
             net::listen(&listener, i32::MAX)?;
             poller.add(&listener, LISTENER)?;
@@ -102,21 +103,17 @@ impl<C: Channel> Switchboard<C> {
             birthplace: Birthplace::here(),
             station,
             secret,
+            prepare,
             listener,
             spare: Some(spare),
             poller,
             lines: Slab::new(),
-            by_station: HashMap::new(),
+            by_party: HashMap::new(),
             handshakes: Slab::new(),
             callers: 0,
             vacancy: false,
             tokens: Vec::new(),
         })
-    }
-
-    fn socket(address: &SocketAddrAny) -> rustix::io::Result<OwnedFd> {
-        let socket = net::socket_with(address.address_family(), SocketType::STREAM, SOCKET_FLAGS, None)?;
-        C::prepare(&socket).map(|()| socket)
     }
 
     pub fn local_address(&self) -> Result<SocketAddrAny> {
@@ -156,28 +153,28 @@ impl<C: Channel> Switchboard<C> {
     }
 
     pub fn connect(&mut self, remote: &Remote, address: SocketAddrAny) -> Result<LinkId> {
-        let link = self.lines.vacant_key();
-        let state = self.call(link, remote.station, remote.secret, Box::new(address), 1)?;
-        self.by_station.insert(remote.station, link);
-        Ok(self.lines.insert(Line { remote: remote.station, state }))
+        let (link, party) = (self.lines.vacant_key(), (remote.station, remote.session));
+        let state = self.call(link, party, remote.secret, Box::new(address), 1)?;
+        self.by_party.insert(party, link);
+        Ok(self.lines.insert(Line { remote: party, state }))
     }
 
     fn call(
         &mut self,
         link: LinkId,
-        remote: Station,
+        (remote, session): Party,
         secret: Secret,
         address: Box<SocketAddrAny>,
         calls: u32,
     ) -> Result<LineState<C>> {
-        let socket = Self::socket(&address).attempting("open a socket")?;
+        let socket = open_socket(&address, &self.prepare).attempting("open a socket")?;
         match net::connect(&socket, &*address) {
             // The answerer speaks first, so success and failure both show as input.
             Ok(()) | Err(Errno::INPROGRESS) => {}
             Err(cause) => return Err(cause).attempting("connect"),
         }
         let handshake =
-            self.begin(socket, Stage::Calling(link, Caller::new(self.station, remote, secret)))?;
+            self.begin(socket, Stage::Calling(link, Caller::new(self.station, remote, session, secret)))?;
         Ok(LineState::Calling { handshake, secret, address, calls })
     }
 
@@ -215,8 +212,8 @@ impl<C: Channel> Switchboard<C> {
             LineState::Failed => {}
         }
         let remote = self.lines[link].remote;
-        if self.by_station.get(&remote) == Some(&link) {
-            self.by_station.remove(&remote);
+        if self.by_party.get(&remote) == Some(&link) {
+            self.by_party.remove(&remote);
             self.vacancy = !self.handshakes.is_empty();
         }
     }
@@ -351,11 +348,12 @@ impl<C: Channel> Switchboard<C> {
         else {
             return;
         };
-        let (caller, calls_itself) = (*caller, *caller == self.station);
-        let rival = self.by_station.get(&caller).copied().filter(|_| !calls_itself);
+        let caller @ (station, session) = *caller;
+        let calls_itself = station == self.station && !session.is_dialled();
+        let rival = self.by_party.get(&caller).copied().filter(|_| !calls_itself);
         let own_call = match rival.map(|link| (link, &self.lines[link].state)) {
             None => None,
-            Some((link, &LineState::Calling { handshake, .. })) if caller < self.station => {
+            Some((link, &LineState::Calling { handshake, .. })) if station < self.station => {
                 Some((link, handshake))
             }
             Some(_) => return,
@@ -371,9 +369,9 @@ impl<C: Channel> Switchboard<C> {
         }
         let link = self.lines.insert(Line { remote: caller, state: LineState::Failed });
         if !calls_itself {
-            self.by_station.insert(caller, link);
+            self.by_party.insert(caller, link);
         }
-        client.inbox.accepted(link, caller);
+        client.inbox.accepted(link, station, session);
         self.open(link, socket, client);
     }
 
@@ -390,7 +388,7 @@ impl<C: Channel> Switchboard<C> {
     }
 }
 
-impl<C: Channel> Drop for Switchboard<C> {
+impl<C: AsFd> Drop for Switchboard<C> {
     fn drop(&mut self) {
         if self.birthplace.is_here() {
             disconnect(&self.listener);
@@ -398,6 +396,11 @@ impl<C: Channel> Drop for Switchboard<C> {
             self.channels().for_each(|(_, channel)| disconnect(channel));
         }
     }
+}
+
+fn open_socket(address: &SocketAddrAny, prepare: &Preparation) -> rustix::io::Result<OwnedFd> {
+    let socket = net::socket_with(address.address_family(), SocketType::STREAM, SOCKET_FLAGS, None)?;
+    prepare(&socket).map(|()| socket)
 }
 
 /// Closing a socket would not tell the peer while a forked child has a copy.

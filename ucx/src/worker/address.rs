@@ -1,15 +1,20 @@
 //! A worker's address: who it is, the secret that callers must know, and its interfaces.
 
+use zerocopy::little_endian::F32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::error::Result;
 use crate::record::{Reader, Writer};
 use crate::sys::host::HostId;
-use crate::transport::{Remote, Secret, Station, WorkerId};
+use crate::transport::{Attributes, Remote, Secret, Session, Station, WorkerId};
 
 const IDENTITY: u8 = 1;
 /// One for each interface, in order: the transport's name, a zero byte, and the interface's own address.
 const INTERFACE: u8 = 2;
+/// For each interface, the nanoseconds that a byte takes, as a 32-bit float.
+const SPEEDS: u8 = 3;
+/// As slow as a modem. Anything slower is taken for damage.
+const SLOWEST: f64 = 1e6;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -19,12 +24,15 @@ pub struct Identity {
     pub host: HostId,
 }
 
-pub fn pack<'a>(identity: &Identity, interfaces: impl Iterator<Item = (&'a str, Vec<u8>)>) -> Vec<u8> {
-    let start = Writer::new().field(IDENTITY, identity.as_bytes());
-    let add = |record: Writer, (name, address): (&str, Vec<u8>)| {
-        record.field(INTERFACE, &[name.as_bytes(), &[0], &address].concat())
+/// Each interface comes with its own address.
+pub fn pack(identity: &Identity, interfaces: &[(&Attributes, Vec<u8>)]) -> Vec<u8> {
+    let speeds =
+        Vec::from_iter(interfaces.iter().map(|(attributes, _)| F32::new(attributes.cost.per_byte as f32)));
+    let start = Writer::new().field(IDENTITY, identity.as_bytes()).field(SPEEDS, speeds.as_bytes());
+    let add = |record: Writer, (attributes, address): &(&Attributes, Vec<u8>)| {
+        record.field(INTERFACE, &[attributes.transport.as_bytes(), &[0], address].concat())
     };
-    interfaces.fold(start, add).finish()
+    interfaces.iter().fold(start, add).finish()
 }
 
 pub struct Address {
@@ -37,11 +45,19 @@ impl Address {
     pub fn unpack(bytes: &[u8], this_host: HostId) -> Result<Self> {
         let record = Reader::new("address", bytes)?;
         let Identity { worker, secret, host } = record.required(IDENTITY)?;
+        let speeds =
+            record.all(SPEEDS).find_map(|field| <[F32]>::ref_from_bytes(field).ok()).unwrap_or_default();
         let remote = |(field, interface): (&[u8], u8)| {
             let end_of_name = field.iter().position(|&byte| byte == 0).ok_or_else(|| record.damaged())?;
             Ok(Remote {
                 station: Station { worker, interface },
+                session: Session::default(),
                 secret,
+                per_byte: speeds
+                    .get(usize::from(interface))
+                    .map(|speed| f64::from(speed.get()))
+                    .filter(|&time| time < SLOWEST)
+                    .unwrap_or(0.0),
                 same_host: host == this_host,
                 transport: String::from_utf8_lossy(&field[..end_of_name]).into_owned(),
                 address: field[end_of_name + 1..].to_vec(),

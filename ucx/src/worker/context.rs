@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::address::{self, Address, Identity};
 use super::handle::Worker;
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::logging::{self, emit};
-use crate::memory::{Backing, MemoryKind, Region, Registry, RemoteKey, Span};
-use crate::protocol::Engine;
+use crate::memory::{Backing, Region, Registry, RemoteKey, Span};
+use crate::protocol::{Destination, Engine};
+use crate::sys::biased_lock::{self, Bias};
 use crate::sys::host::HostId;
-use crate::sys::{biased_lock, random, shared_file};
-use crate::transport::{self, Station, Transport, WorkerId};
+use crate::sys::{random, shared_file};
+use crate::transport::{self, Registrar, Station, Transport, WorkerId};
 
 /// The transports and the registered memory that its workers share. Clones refer to the same context.
 #[derive(Clone)]
@@ -23,9 +24,20 @@ pub struct Context(Arc<Resources>);
 struct Resources {
     config: Config,
     host: HostId,
-    transports: Vec<Box<dyn Transport>>,
-    registry: Arc<Registry>,
+    registrar: Arc<Registrar>,
     workers_made: AtomicU32,
+}
+
+/// How a program's threads will use a worker. A worker is safe under any use; the mode decides what is quick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ThreadMode {
+    /// Only the thread that makes it, which takes no lock. Once another thread uses it, all take a mutex.
+    #[default]
+    Single,
+    /// One thread at a time. A thread that has used it alone for a while takes no lock.
+    Serialized,
+    /// Several threads at once, through a mutex.
+    Multi,
 }
 
 impl Context {
@@ -39,6 +51,9 @@ impl Context {
         discover: impl FnOnce(&Config, &Registry) -> Result<Vec<Box<dyn Transport>>>,
     ) -> Result<Self> {
         logging::set_level(config.log_level.1);
+        for warning in config::take_warnings(&config) {
+            emit!(Warn, "{warning}");
+        }
         // Before this crate has started any thread.
         biased_lock::enable_bias();
         let host = HostId::current();
@@ -46,31 +61,46 @@ impl Context {
         let transports = discover(&config, &registry)?;
         let names = || Vec::from_iter(transports.iter().map(|found| found.attributes().to_string()));
         emit!(Info, "context {}: transports {}", registry.owner, names().join(", "));
-        Ok(Self(Arc::new(Resources { config, host, transports, registry, workers_made: AtomicU32::new(0) })))
+        let registrar = Arc::new(Registrar { transports, registry });
+        Ok(Self(Arc::new(Resources { config, host, registrar, workers_made: AtomicU32::new(0) })))
     }
 
-    /// Makes a worker, which is quickest when only the calling thread uses it.
+    /// Makes a worker for [one thread](ThreadMode::Single).
     pub fn worker(&self) -> Result<Worker> {
-        self.idle_worker()?.with_progress_thread()
+        self.worker_with(ThreadMode::Single)
+    }
+
+    /// Makes a worker for this kind of use.
+    pub fn worker_with(&self, mode: ThreadMode) -> Result<Worker> {
+        self.idle_worker(mode)?.with_progress_thread()
     }
 
     /// A worker that moves only when it is called.
-    pub(crate) fn idle_worker(&self) -> Result<Worker> {
-        let Resources { config, host, transports, registry, workers_made } = &*self.0;
-        let worker =
-            WorkerId { context: registry.owner, serial: workers_made.fetch_add(1, Ordering::Relaxed).into() };
+    pub(crate) fn idle_worker(&self, mode: ThreadMode) -> Result<Worker> {
+        let Resources { config, host, registrar, workers_made } = &*self.0;
+        let serial = workers_made.fetch_add(1, Ordering::Relaxed).into();
+        let worker = WorkerId { context: registrar.registry.owner, serial };
         let identity = Identity { worker, secret: random(), host: *host };
         let mut interfaces = Vec::new();
-        for (transport, interface) in transports.iter().zip(0..) {
+        for (transport, interface) in registrar.transports.iter().zip(0..) {
             interfaces.push((
                 transport.open(Station { worker, interface }, identity.secret)?,
                 transport.attributes(),
             ));
         }
-        let listed =
-            interfaces.iter().map(|(interface, attributes)| (attributes.transport, interface.address()));
-        let address = address::pack(&identity, listed);
-        Ok(Worker::new(self.clone(), address, Engine::new(interfaces, registry.table.clone(), config)))
+        let listed = Vec::from_iter(
+            interfaces.iter().map(|(interface, attributes)| (attributes, interface.address())),
+        );
+        let address = address::pack(&identity, &listed);
+        let context = self.clone();
+        let read_address = Box::new(move |address: &[u8]| context.destination(address));
+        let engine = Engine::new(interfaces, registrar.clone(), read_address, config)?;
+        let bias = match mode {
+            ThreadMode::Single => Bias::Fixed,
+            ThreadMode::Serialized => Bias::Moving,
+            ThreadMode::Multi => Bias::None,
+        };
+        Ok(Worker::new(self.clone(), address, engine, bias))
     }
 
     /// Allocates a zero-filled, page-aligned region that processes on this host can
@@ -78,9 +108,9 @@ impl Context {
     pub fn allocate(&self, size: usize) -> Result<Region> {
         let file = shared_file::create("ucx-region", size)?;
         let mapping = shared_file::map(&file, size)?;
-        let span = Span { start: mapping.as_mut_ptr(), len: size, kind: MemoryKind::Host };
+        let span = Span::host(mapping.as_mut_ptr(), size);
         // SAFETY: the region owns the mapping.
-        unsafe { self.add_region(span, Backing { file: Some(file), mapping: Some(mapping) }) }
+        unsafe { self.registrar().add(span, Backing { file: Some(file), mapping: Some(mapping) }) }
     }
 
     /// Makes a region of the program's own memory.
@@ -90,7 +120,7 @@ impl Context {
     /// cover bytes while a peer writes them.
     pub unsafe fn register(&self, start: *mut u8, size: usize) -> Result<Region> {
         // SAFETY: the caller's promise.
-        unsafe { self.add_region(Span { start, len: size, kind: MemoryKind::Host }, Backing::default()) }
+        unsafe { self.registrar().add(Span::host(start, size), Backing::default()) }
     }
 
     /// Like [`register`](Self::register), for memory that processes on this host can map as well.
@@ -99,51 +129,50 @@ impl Context {
     /// As for `register`. The memory must also be a shared mapping of the start of `file`, which must be a
     /// `memfd` sealed against shrinking.
     pub unsafe fn register_shared(&self, start: *mut u8, size: usize, file: OwnedFd) -> Result<Region> {
-        let span = Span { start, len: size, kind: MemoryKind::Host };
+        let span = Span::host(start, size);
         // SAFETY: the caller's promise.
-        unsafe { self.add_region(span, Backing { file: Some(file), mapping: None }) }
+        unsafe { self.registrar().add(span, Backing { file: Some(file), mapping: None }) }
     }
 
-    /// # Safety
-    /// `span` must stay valid until the region is dropped.
-    pub(crate) unsafe fn add_region(&self, span: Span, backing: Backing) -> Result<Region> {
-        if span.start.is_null() {
-            return Err(Error::Invalid("a region cannot start at the null pointer".into()));
-        }
-        let mut registrations = Vec::new();
-        for (transport, index) in self.0.transports.iter().zip(0..) {
-            registrations.extend(transport.register(span)?.map(|registration| (index, registration)));
-        }
-        // SAFETY: the caller's promise.
-        unsafe { self.0.registry.add(span, backing, registrations) }
+    pub(crate) fn registrar(&self) -> &Registrar {
+        &self.0.registrar
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.0.config
     }
 
     /// Reads the bytes of a [`Region::key`]. The key then works with every worker of this context.
     pub fn unpack_key(&self, key: &[u8]) -> Result<RemoteKey> {
-        RemoteKey::unpack(key, self.0.registry.mapping_host)
+        RemoteKey::unpack(key, self.0.registrar.registry.mapping_host)
     }
 
     /// Whether the worker with this address runs on this host, in the same network namespace.
     pub fn is_on_this_host(&self, address: &[u8]) -> Result<bool> {
-        Ok(self.unpack_address(address)?.host == self.0.host)
+        Ok(Address::unpack(address, self.0.host)?.host == self.0.host)
     }
 
     /// Whether `UCX_TLS` lets this context map memory and have it mapped.
     pub fn shares_memory(&self) -> bool {
-        self.0.registry.mapping_host.is_some()
+        self.0.registrar.registry.mapping_host.is_some()
     }
 
-    pub(super) fn unpack_address(&self, address: &[u8]) -> Result<Address> {
-        Address::unpack(address, self.0.host)
+    fn destination(&self, address: &[u8]) -> Result<Destination> {
+        let (theirs, context) = (Address::unpack(address, self.0.host)?, self.clone());
+        let (worker, interfaces) = (theirs.worker, theirs.interfaces.clone());
+        Ok(Destination { worker, interfaces, unreachable: Box::new(move || context.unreachable(&theirs)) })
     }
 
-    pub(super) fn unreachable(&self, ours: &Address, theirs: &Address) -> Error {
+    fn unreachable(&self, theirs: &Address) -> Error {
         let place = if theirs.host == self.0.host { "this" } else { "another" };
+        let mut ours =
+            Vec::from_iter(self.registrar().transports.iter().map(|found| found.attributes().transport));
+        ours.dedup();
         Error::Unreachable(format!(
             "no transport reaches the peer on {place} host: it offers {}, and this side offers {} with \
              UCX_TLS={} and UCX_NET_DEVICES={}; allow both a common one, such as tcp",
             theirs.transports(),
-            ours.transports(),
+            ours.join(", "),
             self.0.config.transports,
             self.0.config.net_devices,
         ))
@@ -152,6 +181,6 @@ impl Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Context({})", self.0.registry.owner)
+        write!(out, "Context({})", self.0.registrar.registry.owner)
     }
 }

@@ -1,31 +1,45 @@
-//! Operations on one peer.
+//! One end of a connection: its state, and the ways to close it.
 
 use std::fmt;
 
 use super::handle::Worker;
-use super::request::{Request, finish};
-use crate::error::Result;
-use crate::memory::{Access, Action, Atomic, ContextId, RemoteKey, Word};
-use crate::protocol::{Class, Extent, PeerId, Started};
+use super::request::Request;
+use crate::error::{Error, Result};
+use crate::protocol::PeerId;
 
-/// A worker's way to one other worker. All endpoints between two workers share one connection.
+/// One end of a connection between two workers. Clones refer to the same end.
 ///
-/// Offsets count from the start of the region that the key names, and are checked before anything is sent.
+/// The other end is the endpoint that [`Client::accept`](crate::Client::accept) returned, or for the *n*-th
+/// [`connect`](Worker::connect) to a worker, that worker's *n*-th `connect` back. Only a stream needs the other
+/// end to exist.
+///
+/// Dropping the last clone closes this end in the background, after all that has been started on it.
 pub struct Endpoint {
     worker: Worker,
     peer: PeerId,
-    peer_context: ContextId,
+    /// The engine has stopped counting it.
+    closed: bool,
 }
 
 impl Endpoint {
-    /// Takes over a reference to the peer.
-    pub(super) fn new(worker: Worker, peer: PeerId, peer_context: ContextId) -> Self {
-        Self { worker, peer, peer_context }
+    /// The engine has counted it already.
+    pub(super) fn new(worker: Worker, peer: PeerId) -> Self {
+        Self { worker, peer, closed: false }
     }
 
     pub(super) fn retain(worker: &Worker, peer: PeerId) -> Self {
-        let id = worker.shared().engine.lock().retain(peer);
-        Self::new(worker.clone(), peer, id.context)
+        worker.shared().engine.lock().retain(peer);
+        Self::new(worker.clone(), peer)
+    }
+
+    #[inline]
+    pub(super) fn worker(&self) -> &Worker {
+        &self.worker
+    }
+
+    #[inline]
+    pub(super) fn peer(&self) -> PeerId {
+        self.peer
     }
 
     /// The error that ended the connection, if the worker has seen one.
@@ -33,140 +47,32 @@ impl Endpoint {
         self.worker.shared().engine.lock().status(self.peer)
     }
 
-    /// Sends an active message to the peer's handler for `id`. While the peer has no room for it, this
-    /// waits and runs handlers. Inside a handler it fails instead of waiting.
-    #[inline]
-    pub fn send(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<()> {
-        self.worker.send(self.peer, Class::Request, id, header, payload)
-    }
-
-    /// Like [`send`](Self::send), but returns false instead of waiting.
-    pub fn try_send(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<bool> {
-        self.worker.shared().start(|engine| engine.send(self.peer, Class::Request, id, header, payload))
-    }
-
-    /// Writes to the peer's memory. On return `source` may be reused; a flush waits for its arrival.
-    #[inline]
-    pub fn put(&self, key: &RemoteKey, offset: usize, source: &[u8]) -> Result<()> {
-        // SAFETY: the source is only read, and is borrowed until the operation has finished.
-        finish(&self.worker, unsafe {
-            self.start(Action::Put, key, offset, source.as_ptr().cast_mut(), source.len())
-        }?)
-    }
-
-    /// Reads the peer's memory.
-    #[inline]
-    pub fn get(&self, key: &RemoteKey, offset: usize, into: &mut [u8]) -> Result<()> {
-        // SAFETY: the buffer is borrowed until the operation has finished.
-        finish(&self.worker, unsafe { self.start(Action::Get, key, offset, into.as_mut_ptr(), into.len()) }?)
-    }
-
-    /// Applies an atomic operation to an aligned word, and returns what the word held before.
-    #[inline]
-    pub fn fetch<W: Word>(&self, key: &RemoteKey, offset: usize, atomic: Atomic<W>) -> Result<W> {
-        let (action, mut before) = (Action::Atomic(atomic.into()), W::default());
-        // SAFETY: `before` outlives the operation.
-        finish(&self.worker, unsafe {
-            self.start(action, key, offset, (&raw mut before).cast(), size_of::<W>())
-        }?)?;
-        Ok(before)
-    }
-
-    /// Applies an atomic operation to an aligned word. A flush waits for it to take effect.
-    #[inline]
-    pub fn post<W: Word>(&self, key: &RemoteKey, offset: usize, atomic: Atomic<W>) -> Result<()> {
-        let action = Action::Atomic(atomic.into());
-        // SAFETY: there is no local buffer.
-        finish(&self.worker, unsafe {
-            self.start(action, key, offset, std::ptr::null_mut(), size_of::<W>())
-        }?)
-    }
-
-    /// Starts a put. The request completes when the source may be reused.
+    /// Has `callback` run once, where a handler would, when the connection fails or if it has. On a connection
+    /// made through a listener it also runs when the other end closes, with [`Error::Closed`].
     ///
-    /// # Safety
-    /// `source` must stay readable for `len` bytes until the request, or a later flush, has completed.
-    #[inline]
-    pub unsafe fn start_put(
-        &self,
-        key: &RemoteKey,
-        offset: usize,
-        source: *const u8,
-        len: usize,
-    ) -> Result<Request> {
-        // SAFETY: the caller's promise.
-        Ok(Request::new(&self.worker, unsafe {
-            self.start(Action::Put, key, offset, source.cast_mut(), len)
-        }?))
+    /// It replaces an earlier callback, and goes with the last clone of the endpoint. If the connection has
+    /// not been made yet, this makes it.
+    pub fn on_error(&self, callback: impl FnOnce(Error) + Send + 'static) {
+        drop(self.worker.shared().start(|engine| engine.set_callback(self.peer, Box::new(callback))));
     }
 
-    /// Starts a get.
-    ///
-    /// # Safety
-    /// `into` must stay writable for `len` bytes, and otherwise unused, until the request or a later flush
-    /// has completed.
-    #[inline]
-    pub unsafe fn start_get(
-        &self,
-        key: &RemoteKey,
-        offset: usize,
-        into: *mut u8,
-        len: usize,
-    ) -> Result<Request> {
-        // SAFETY: the caller's promise.
-        Ok(Request::new(&self.worker, unsafe { self.start(Action::Get, key, offset, into, len) }?))
-    }
-
-    /// Starts an atomic operation that stores the word's old value in `before`, unless that is null.
-    ///
-    /// # Safety
-    /// `before` must stay writable, and otherwise unused, until the request or a later flush has completed.
-    #[inline]
-    pub unsafe fn start_atomic<W: Word>(
-        &self,
-        key: &RemoteKey,
-        offset: usize,
-        atomic: Atomic<W>,
-        before: *mut W,
-    ) -> Result<Request> {
-        // SAFETY: the caller's promise.
-        let started =
-            unsafe { self.start(Action::Atomic(atomic.into()), key, offset, before.cast(), size_of::<W>()) }?;
-        Ok(Request::new(&self.worker, started))
-    }
-
-    /// # Safety
-    /// `local` must stay valid for `len` bytes until the operation has completed.
-    unsafe fn start(
-        &self,
-        action: Action,
-        key: &RemoteKey,
-        offset: usize,
-        local: *mut u8,
-        len: usize,
-    ) -> Result<Started> {
-        let access = Access { action, local, len, region: key.region(), offset: offset as u64 };
-        key.check(self.peer_context, access.offset, len, access.alignment())?;
-        self.worker.shared().start(|engine| engine.access(self.peer, access, key))
-    }
-
-    /// Like [`Worker::flush`], for this peer alone.
-    pub fn flush(&self) -> Result<()> {
-        finish(&self.worker, self.confirm(Extent::Accesses)?)
-    }
-
-    /// Starts a [`flush`](Self::flush).
-    pub fn start_flush(&self) -> Result<Request> {
-        Ok(Request::new(&self.worker, self.confirm(Extent::Accesses)?))
-    }
-
-    /// Flushes, and also waits until the peer has received every message, handled or not.
+    /// Waits until every access is complete and the peer has every message, and drops this endpoint. A send by
+    /// rendezvous is waited for until a receive has taken it.
     pub fn close(self) -> Result<()> {
-        finish(&self.worker, self.confirm(Extent::AccessesAndMessages)?)
+        self.start_close().wait()
     }
 
-    fn confirm(&self, extent: Extent) -> Result<Started> {
-        self.worker.shared().start_flush(|engine| engine.flush_peer(self.peer, extent))
+    /// Starts a [`close`](Self::close).
+    pub fn start_close(mut self) -> Request {
+        self.closed = true;
+        let (started, _callback) = self.worker.shared().start_flush(|engine| engine.close(self.peer));
+        Request::two_sided(&self.worker, started.into(), drop)
+    }
+
+    /// Ends the connection at once, for all clones and whatever the peer does. What is under way fails with
+    /// [`Error::Closed`], and its buffers are free on return. To the other end the connection has failed.
+    pub fn close_by_force(self) {
+        self.worker.shared().start(|engine| engine.close_by_force(self.peer));
     }
 }
 
@@ -178,12 +84,14 @@ impl Clone for Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.worker.shared().release(|engine| engine.release(self.peer));
+        if !self.closed {
+            drop(self.worker.shared().release(|engine| engine.release_endpoint(self.peer)));
+        }
     }
 }
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Endpoint(to context {})", self.peer_context)
+        write!(out, "Endpoint({} of {:?})", self.peer, self.worker)
     }
 }

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::endpoint::Endpoint;
-use super::handlers::{self, Handlers, Message};
+use super::handlers::{self, Handlers};
+use super::message::Message;
 use super::progress_thread::ProgressThread;
 use super::request::{Request, finish};
 use super::shared::Shared;
 use super::wait::{Driver, Patience};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::logging::emit;
-use crate::protocol::{Class, Engine, Extent, PeerId};
+use crate::protocol::{Class, Engine, Extent};
+use crate::sys::biased_lock::{Bias, Guard};
 
 /// How long a worker that is dropped waits for its peers to confirm what it sent.
 const LINGER: Duration = Duration::from_secs(2);
@@ -22,11 +24,11 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Sends and receives. Clones refer to the same worker, which lives until they, its endpoints and its
 /// requests have all been dropped. It then waits up to two seconds for what it sent to arrive.
 ///
-/// A thread of its own serves peers' puts, gets and atomics while the program does not call. Handlers run
-/// only in the program's threads, inside [`progress`](Self::progress), the waits on a condition, and a
-/// send that has to wait.
+/// A thread of its own serves peers, and moves sends and receives on, while the program does not call.
+/// Handlers run only in the program's threads: inside [`progress`](Self::progress), the waits on a condition,
+/// and the calls that wait for, test or probe a message.
 ///
-/// Any thread may use a worker. As long as only the one that made it does, that costs no lock. A forked
+/// Any thread may use a worker; its [`ThreadMode`](crate::ThreadMode) says which use is quickest. A forked
 /// child may drop the workers, endpoints and regions that it inherits, but must not use them.
 #[derive(Clone)]
 pub struct Worker(Arc<Inner>);
@@ -41,11 +43,11 @@ struct Inner {
 }
 
 impl Worker {
-    pub(super) fn new(context: Context, address: Vec<u8>, engine: Engine) -> Self {
+    pub(super) fn new(context: Context, address: Vec<u8>, engine: Engine, bias: Bias) -> Self {
         Self(Arc::new(Inner {
             context,
             address,
-            shared: Arc::new(Shared::new(engine)),
+            shared: Arc::new(Shared::new(engine, bias)),
             handlers: Handlers::new(),
             crowded: AtomicBool::new(false),
             thread: None,
@@ -68,15 +70,11 @@ impl Worker {
         &self.0.address
     }
 
-    /// Makes an endpoint to the worker with this address. The connection is made at its first use.
+    /// Makes an endpoint to the worker with this address. Each has a connection of its own, which is made at
+    /// its first use.
     pub fn connect(&self, address: &[u8]) -> Result<Endpoint> {
-        let context = &self.0.context;
-        let theirs = context.unpack_address(address)?;
-        let peer = self.shared().engine.lock().connect(theirs.worker, &theirs.interfaces);
-        match peer {
-            Some(peer) => Ok(Endpoint::new(self.clone(), peer, theirs.worker.context)),
-            None => Err(context.unreachable(&context.unpack_address(self.address())?, &theirs)),
-        }
+        let peer = self.shared().engine.lock().connect(address)?;
+        Ok(Endpoint::new(self.clone(), peer))
     }
 
     /// Sets the handler of the messages with this id, once. A handler that keeps an endpoint of its own
@@ -104,13 +102,23 @@ impl Worker {
     }
 
     /// Sends what is buffered, serves peers and runs handlers, without waiting. Returns whether anything
-    /// happened.
+    /// has happened since the last call.
+    #[inline]
     pub fn progress(&self) -> bool {
-        self.poll_and_dispatch(false)
+        let (_engine, happened) = self.dispatch(false);
+        let unreported = &self.shared().unreported;
+        let happened = happened || unreported.load(Ordering::Relaxed);
+        unreported.store(false, Ordering::Relaxed);
+        happened
     }
 
     #[inline]
     pub(super) fn poll_and_dispatch(&self, thorough: bool) -> bool {
+        self.dispatch(thorough).1
+    }
+
+    #[inline]
+    fn dispatch(&self, thorough: bool) -> (Guard<'_, Engine>, bool) {
         let mut engine = self.shared().engine.lock();
         let mut happened = self.shared().poll(&mut engine, thorough);
         for class in [Class::Reply, Class::Request] {
@@ -121,7 +129,12 @@ impl Worker {
                 (engine, happened) = (self.shared().engine.lock(), true);
             }
         }
-        happened
+        if engine.has_callbacks() && handlers::may_nest(Class::Request) {
+            drop(engine);
+            handlers::run_callbacks(self);
+            (engine, happened) = (self.shared().engine.lock(), true);
+        }
+        (engine, happened)
     }
 
     #[inline]
@@ -150,7 +163,7 @@ impl Worker {
         self.driver(true).wait(Patience::WhileAwake, condition)
     }
 
-    /// Orders operations: at each peer, the puts, gets and atomics started before the fence take effect
+    /// Orders operations: on each endpoint, the puts, gets and atomics started before the fence take effect
     /// before the puts, gets, atomics and messages started after it. It does not wait.
     pub fn fence(&self) {
         fence(Ordering::AcqRel);
@@ -166,25 +179,12 @@ impl Worker {
     /// Starts a [`flush`](Self::flush).
     pub fn start_flush(&self) -> Result<Request> {
         let started = self.shared().start_flush(|engine| engine.flush_all(Extent::Accesses))?;
-        Ok(Request::new(self, started))
+        Ok(Request::one_sided(self, started))
     }
 
-    #[inline]
-    pub(super) fn send(
-        &self,
-        peer: PeerId,
-        class: Class,
-        id: u8,
-        header: &[u8],
-        payload: &[u8],
-    ) -> Result<()> {
-        while !self.shared().start(|engine| engine.send(peer, class, id, header, payload))? {
-            if !handlers::may_nest(class) {
-                return Err(Error::WouldDeadlock);
-            }
-            self.wait_until(|| self.shared().engine.lock().can_send(peer, class));
-        }
-        Ok(())
+    #[cfg(test)]
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&Engine) -> T) -> T {
+        look(&self.shared().engine.lock())
     }
 }
 

@@ -1,15 +1,14 @@
-//! Running the handlers of active messages. The worker's lock is never held meanwhile.
+//! Running the handlers of active messages, and error callbacks. The worker's lock is never held meanwhile.
 
 use std::cell::Cell;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
 
-use super::endpoint::Endpoint;
 use super::handle::Worker;
+use super::message::Message;
 use crate::error::{Error, Result};
 use crate::logging::emit;
-use crate::protocol::{Batch, Class, Letter};
+use crate::protocol::{Batch, Class, Engine};
 
 type Handler = Box<dyn Fn(&Message<'_>) + Send + Sync>;
 
@@ -27,6 +26,12 @@ pub fn may_nest(class: Class) -> bool {
     matches!((HANDLING.get(), class), (None, _) | (Some(Class::Request), Class::Reply))
 }
 
+/// Whether anything waits that this thread may run.
+pub fn are_due(engine: &Engine) -> bool {
+    [Class::Reply, Class::Request].into_iter().any(|class| engine.has_mail(class) && may_nest(class))
+        || (engine.has_callbacks() && may_nest(Class::Request))
+}
+
 impl Handlers {
     pub fn new() -> Self {
         Self([const { OnceLock::new() }; 256])
@@ -42,12 +47,11 @@ impl Handlers {
     pub fn run(&self, worker: &Worker, class: Class, batch: Batch) {
         let (outer, mut panic) = (HANDLING.replace(Some(class)), None);
         for letter in batch.letters() {
-            let id = letter.head.id;
+            let (id, message) = (letter.id, Message::new(worker, class, letter));
             let Some(handler) = self.0[usize::from(id)].get() else {
                 emit!(Error, "dropped a message with id {id}: set its handler before the worker first polls");
                 continue;
             };
-            let message = Message { worker, class, letter };
             panic = panic.or(catch_unwind(AssertUnwindSafe(|| handler(&message))).err());
         }
         HANDLING.set(outer);
@@ -61,49 +65,13 @@ impl Handlers {
     }
 }
 
-/// An active message, as its handler sees it.
-pub struct Message<'a> {
-    worker: &'a Worker,
-    class: Class,
-    letter: Letter<'a>,
-}
-
-impl Message<'_> {
-    /// The header, as it was sent.
-    pub fn header(&self) -> &[u8] {
-        self.letter.header
-    }
-
-    /// The payload, as it was sent. It is aligned to 8 bytes.
-    pub fn payload(&self) -> &[u8] {
-        self.letter.payload
-    }
-
-    /// An endpoint to the worker that sent the message.
-    pub fn sender(&self) -> Endpoint {
-        Endpoint::retain(self.worker, self.letter.from)
-    }
-
-    /// Sends a message back. Replies have credit of their own, so this may wait but cannot deadlock.
-    /// A reply cannot be replied to.
-    pub fn reply(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<()> {
-        match self.class {
-            Class::Request => self.worker.send(self.letter.from, Class::Reply, id, header, payload),
-            Class::Reply => {
-                Err(Error::Invalid("a reply cannot be replied to; send to its sender instead".into()))
-            }
-        }
-    }
-}
-
-impl fmt::Debug for Message<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            out,
-            "Message(id {}, {} + {} bytes)",
-            self.letter.head.id,
-            self.header().len(),
-            self.payload().len()
-        )
+/// Runs the error callbacks that are due. They may wait for as little as a request's handler may.
+pub fn run_callbacks(worker: &Worker) {
+    loop {
+        let Some((callback, error)) = worker.shared().engine.lock().take_callback() else { return };
+        let outer = HANDLING.replace(Some(Class::Request));
+        let outcome = catch_unwind(AssertUnwindSafe(|| callback(error)));
+        HANDLING.set(outer);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
     }
 }

@@ -1,19 +1,34 @@
-//! The public face: contexts, workers, endpoints and requests.
+//! The public face: contexts, workers, endpoints and their operations.
 
+mod access;
 mod address;
 mod context;
 mod endpoint;
 mod handle;
 mod handlers;
+pub mod inspect;
+mod listener;
+mod message;
+mod operation;
+mod parcel;
 mod progress_thread;
 mod request;
+mod scope;
 mod shared;
+mod stream;
+mod tagged;
 mod transfer;
 mod wait;
+mod wake_up;
 
-pub use context::Context;
+pub use context::{Context, ThreadMode};
 pub use endpoint::Endpoint;
 pub use handle::Worker;
-pub use handlers::Message;
+pub use listener::{Client, Listener};
+pub use message::Message;
+pub use operation::Operation;
+pub use parcel::Parcel;
 pub use request::Request;
-pub use transfer::{Scope, Transfer};
+pub use scope::{Pending, Scope};
+pub use transfer::Transfer;
+pub use wake_up::WakeUp;

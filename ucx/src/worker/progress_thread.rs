@@ -61,7 +61,9 @@ fn run(shared: &Shared) {
             && shared.sleepers.load(SeqCst) == 0
         {
             shared.output_waiting.store(false, Relaxed);
-            engine.progress(true);
+            if engine.progress(true) {
+                shared.report();
+            }
         }
     }
 }
@@ -93,6 +95,7 @@ fn serve(shared: &Shared, bell: &Bell) {
         shared.output_waiting.store(false, Relaxed);
         if engine.progress(true) {
             bump(&shared.served_polls);
+            shared.report();
         } else if engine.arm() {
             shared.thread_state.store(WATCHING, SeqCst);
             polls = shared.polls.load(Relaxed);
@@ -102,6 +105,9 @@ fn serve(shared: &Shared, bell: &Bell) {
                 return bell.silence();
             }
             bell.silence();
+        } else {
+            // Arming works on the backlog too.
+            shared.report();
         }
         if shared.polls.load(Relaxed) != polls {
             return;

@@ -3,84 +3,176 @@
 use std::fmt;
 
 use super::handle::Worker;
+use super::handlers;
 use super::wait::Patience;
-use crate::error::Result;
-use crate::protocol::{RequestId, Started};
+use crate::error::{Error, Result};
+use crate::protocol::{Begun, Class, Received, RequestId, Started};
 
-/// An operation that has started.
+/// An operation that has started, and gives a `T` when it is complete.
 ///
-/// Dropping the request does not cancel it. The next flush then waits for it, and reports its failure.
+/// Waiting for a send, a receive or a close runs handlers, and so does testing one. Doing so for a put, a
+/// get, an atomic or a flush does not.
+///
+/// Dropping the request does not cancel it. The next flush then reports the failure of an access or a send.
 #[must_use = "wait for the request, or drop it and flush"]
-pub struct Request(State);
+pub struct Request<T = ()> {
+    state: State,
+    runs_handlers: bool,
+    output: fn(Received) -> T,
+}
 
 enum State {
     Pending(Worker, RequestId),
-    Complete(Result<()>),
+    Complete(Result<Received>),
 }
+
+const TAKEN: State = State::Complete(Ok(Received::NOTHING));
 
 impl Request {
     #[inline]
-    pub(super) fn new(worker: &Worker, started: Started) -> Self {
-        Self(started.map_or(State::Complete(Ok(())), |id| State::Pending(worker.clone(), id)))
+    pub(super) fn one_sided(worker: &Worker, started: Started) -> Self {
+        let state = started.map_or(TAKEN, |id| State::Pending(worker.clone(), id));
+        Self { state, runs_handlers: false, output: drop }
+    }
+}
+
+impl<T> Request<T> {
+    #[inline]
+    pub(super) fn two_sided(worker: &Worker, begun: Begun, output: fn(Received) -> T) -> Self {
+        let state = match begun {
+            Begun::Done(outcome) => State::Complete(outcome),
+            Begun::Pending(id) => State::Pending(worker.clone(), id),
+        };
+        Self { state, runs_handlers: true, output }
     }
 
-    /// Whether the operation was complete when it was started or last tested.
+    /// The same operation with another output.
+    pub(super) fn giving<U>(mut self, output: fn(Received) -> U) -> Request<U> {
+        Request {
+            state: std::mem::replace(&mut self.state, TAKEN),
+            runs_handlers: self.runs_handlers,
+            output,
+        }
+    }
+
+    /// Whether the operation was complete when it was started, or last checked or tested.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        matches!(self.0, State::Complete(_))
+        matches!(self.state, State::Complete(_))
     }
 
-    /// Makes progress once, and returns the outcome if there is one. It runs no handler.
-    pub fn test(&mut self) -> Option<Result<()>> {
-        if let State::Pending(worker, id) = &self.0 {
-            let mut engine = worker.shared().engine.lock();
-            worker.shared().poll(&mut engine, false);
-            let outcome = engine.take(*id)?;
-            drop(engine);
-            self.0 = State::Complete(outcome);
+    /// The outcome, if there is one. It makes no progress, for a caller that has many requests.
+    #[inline]
+    pub fn check(&mut self) -> Option<Result<T>> {
+        if let State::Pending(worker, id) = &self.state {
+            let outcome = worker.shared().take(*id)?;
+            self.state = State::Complete(outcome);
         }
-        match &self.0 {
-            State::Complete(outcome) => Some(outcome.clone()),
+        match &self.state {
+            State::Complete(outcome) => Some(outcome.clone().map(self.output)),
             State::Pending(..) => None,
         }
     }
 
-    /// Waits for the outcome. It runs no handler.
+    /// Makes progress once, and returns the outcome if there is one.
     #[inline]
-    pub fn wait(mut self) -> Result<()> {
-        match std::mem::replace(&mut self.0, State::Complete(Ok(()))) {
+    pub fn test(&mut self) -> Option<Result<T>> {
+        if let State::Pending(worker, _) = &self.state {
+            worker.driver(self.runs_handlers).poll(false);
+        }
+        self.check()
+    }
+
+    /// Waits for the outcome.
+    #[inline]
+    pub fn wait(mut self) -> Result<T> {
+        match std::mem::replace(&mut self.state, TAKEN) {
             State::Complete(outcome) => outcome,
-            State::Pending(worker, id) => finish(&worker, Some(id)),
+            State::Pending(worker, id) if self.runs_handlers => finish_with_handlers(&worker, id),
+            State::Pending(worker, id) => finish_quietly(&worker, id),
+        }
+        .map(self.output)
+    }
+
+    /// Asks for the operation to end with [`Error::Cancelled`]. Its outcome still has to be waited for.
+    ///
+    /// That succeeds for a receive that no message has matched, for a send of which nothing has left, and for
+    /// a synchronous or rendezvous tagged send that no receive has matched; the last takes a round trip. A
+    /// stream receive that has had bytes ends with those. Anything else completes as usual.
+    pub fn cancel(&self) {
+        if let State::Pending(worker, id) = &self.state {
+            worker.shared().start(|engine| engine.cancel(*id, &Error::Cancelled));
+        }
+    }
+
+    /// Ends the use of the buffer, for an owner who no longer wants the outcome. It runs no handler.
+    pub(super) fn abandon(mut self) {
+        if let State::Pending(worker, id) = std::mem::replace(&mut self.state, TAKEN) {
+            drop(Abandoning(&worker, id));
         }
     }
 }
 
-/// Waits for an operation that has no `Request`.
+/// Waits for an access or a flush that has no `Request`.
 #[inline]
 pub(super) fn finish(worker: &Worker, started: Started) -> Result<()> {
-    let Some(id) = started else { return Ok(()) };
+    started.map_or(Ok(()), |id| finish_quietly(worker, id).map(drop))
+}
+
+#[inline]
+pub(super) fn finish_quietly(worker: &Worker, id: RequestId) -> Result<Received> {
+    wait(worker, id, false)
+}
+
+#[inline]
+pub(super) fn finish_with_handlers(worker: &Worker, id: RequestId) -> Result<Received> {
+    if !handlers::may_nest(Class::Request) {
+        worker.shared().start(|engine| engine.refuse_to_wait(id));
+    }
+    // A handler's panic must not take the caller's buffer away from under the operation.
+    let on_panic = Abandoning(worker, id);
+    let outcome = wait(worker, id, true);
+    std::mem::forget(on_panic);
+    outcome
+}
+
+#[inline]
+fn wait(worker: &Worker, id: RequestId, run_handlers: bool) -> Result<Received> {
     let mut outcome = None;
-    worker.driver(false).wait(Patience::Unlimited, || {
-        outcome = worker.shared().engine.lock().take(id);
+    worker.driver(run_handlers).wait(Patience::Unlimited, || {
+        outcome = worker.shared().take(id);
         outcome.is_some()
     });
     outcome.expect("the wait had no limit")
 }
 
-impl Drop for Request {
+/// Cancels a request and waits for it, when dropped.
+struct Abandoning<'a>(&'a Worker, RequestId);
+
+impl Drop for Abandoning<'_> {
+    fn drop(&mut self) {
+        let Self(worker, id) = *self;
+        if worker.shared().birthplace.is_here() {
+            worker.shared().start(|engine| engine.cancel(id, &Error::Cancelled));
+            _ = finish_quietly(worker, id);
+        }
+    }
+}
+
+impl<T> Drop for Request<T> {
     #[inline]
     fn drop(&mut self) {
-        if let State::Pending(worker, id) = &self.0 {
+        if let State::Pending(worker, id) = &self.state {
             worker.shared().release(|engine| engine.detach(*id));
         }
     }
 }
 
-impl fmt::Debug for Request {
+impl<T> fmt::Debug for Request<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        match &self.state {
             State::Pending(..) => out.write_str("Request(pending)"),
-            State::Complete(outcome) => write!(out, "Request({outcome:?})"),
+            State::Complete(outcome) => write!(out, "Request({:?})", outcome.as_ref().map(drop)),
         }
     }
 }

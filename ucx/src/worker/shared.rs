@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 
-use crate::protocol::Engine;
-use crate::sys::biased_lock::BiasedLock;
+use super::wake_up::Alarm;
+use crate::error::Result;
+use crate::protocol::{Engine, Received, RequestId};
+use crate::sys::biased_lock::{Bias, BiasedLock};
 use crate::sys::fork::Birthplace;
 use crate::sys::poller::Bell;
 
@@ -28,6 +30,10 @@ pub struct Shared {
     descriptors: Vec<RawFd>,
     /// Wakes the thread, if there is one.
     pub bell: OnceLock<Bell>,
+    /// Wakes the program's own event loop, if it has asked for that.
+    pub alarm: OnceLock<Alarm>,
+    /// Something has happened that no call of `Worker::progress` has told of.
+    pub unreported: AtomicBool,
     pub thread_state: AtomicU8,
     pub stopping: AtomicBool,
     /// Changes whenever the program polls or starts to wait.
@@ -53,12 +59,14 @@ pub fn bump(counter: &AtomicU32) -> u32 {
 }
 
 impl Shared {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(engine: Engine, bias: Bias) -> Self {
         Self {
             descriptors: engine.descriptors().map(|descriptor| descriptor.as_raw_fd()).collect(),
-            engine: BiasedLock::new(engine),
+            engine: BiasedLock::with_bias(engine, bias),
             birthplace: Birthplace::here(),
             bell: OnceLock::new(),
+            alarm: OnceLock::new(),
+            unreported: AtomicBool::new(false),
             thread_state: AtomicU8::new(STANDING_BY),
             stopping: AtomicBool::new(false),
             polls: AtomicU32::new(0),
@@ -117,11 +125,15 @@ impl Shared {
         started
     }
 
-    /// Gives up a reference into the engine.
-    pub fn release(&self, release: impl FnOnce(&mut Engine)) {
-        if self.birthplace.is_here() {
-            release(&mut self.engine.lock());
-        }
+    /// Like [`start`](Self::start), for giving something up, which a forked child leaves to its parent.
+    pub fn release<T>(&self, release: impl FnOnce(&mut Engine) -> T) -> Option<T> {
+        self.birthplace.is_here().then(|| self.start(release))
+    }
+
+    /// The outcome of a request, once there is one.
+    #[inline]
+    pub fn take(&self, request: RequestId) -> Option<Result<Received>> {
+        self.engine.lock().take(request)
     }
 
     /// One poll by the program. Returns whether anything happened.
@@ -144,6 +156,14 @@ impl Shared {
     pub fn note_activity(&self) {
         bump(&self.fruitful_polls);
         self.interrupt(WATCHING);
+        self.report();
+    }
+
+    /// Something has happened that the program may be asleep for. Call this under the lock.
+    #[inline]
+    pub fn report(&self) {
+        self.unreported.store(true, Relaxed);
+        self.alarm.get().map(Alarm::ring_if_armed);
     }
 
     /// Wakes the thread if it is in that state.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::handle::Worker;
 use super::handlers;
 use super::shared::{RESTING, Shared, bump};
-use crate::protocol::{Class, Engine};
+use crate::protocol::Engine;
 use crate::sys::poller;
 
 /// How long after the last sign of life each stage ends.
@@ -72,7 +72,7 @@ impl<'a> Driver<'a> {
     }
 
     #[inline(never)]
-    fn poll(&self, thorough: bool) -> bool {
+    pub fn poll(&self, thorough: bool) -> bool {
         match self.dispatcher {
             Some(worker) => worker.poll_and_dispatch(thorough),
             None => self.shared.poll(&mut self.shared.engine.lock(), thorough),
@@ -130,8 +130,7 @@ impl<'a> Driver<'a> {
     }
 
     fn has_mail(&self, engine: &Engine) -> bool {
-        let is_runnable = |class| engine.has_mail(class) && handlers::may_nest(class);
-        self.dispatcher.is_some() && [Class::Reply, Class::Request].into_iter().any(is_runnable)
+        self.dispatcher.is_some() && handlers::are_due(engine)
     }
 
     /// False if there is work to do instead of sleeping.

@@ -5,13 +5,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::net::{self, SendFlags};
+use rustix::process::Pid;
 
 use super::layout::{Chunks, MAX_INLINE, Pool, Ring};
 use super::ring::{Consumer, Corrupt, Producer};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::memory::RawBytes;
-use crate::sys::descriptors;
-use crate::transport::switchboard::Channel;
+use crate::sys::{descriptors, process};
 use crate::transport::{Inbox, LinkId};
 
 /// The record's body is the frame.
@@ -49,8 +49,6 @@ impl AsFd for Link {
         self.socket.as_fd()
     }
 }
-
-impl Channel for Link {}
 
 /// # Safety
 /// `target` must be writable for the parts' total length.
@@ -94,6 +92,10 @@ impl Link {
 
     pub fn has_shared_files(&self) -> bool {
         self.unshared.is_none()
+    }
+
+    pub fn peer_process(&self) -> Option<Pid> {
+        process::at_other_end(&self.socket)
     }
 
     /// False if there is no room.
@@ -185,7 +187,7 @@ impl Link {
 
     /// Delivers up to a ring's worth of frames, and returns whether there were any.
     #[inline]
-    pub fn receive(&mut self, link: LinkId, inbox: &mut dyn Inbox) -> Result<bool, Corrupt> {
+    pub fn receive(&mut self, link: LinkId, inbox: &mut dyn Inbox, may_pause: bool) -> Result<bool, Corrupt> {
         let Some((ring, chunks)) = &self.incoming else { return Ok(false) };
         for count in 0..FRAMES_PER_POLL {
             let Some(record) = self.consumer.peek(ring)? else { return Ok(count > 0) };
@@ -201,6 +203,9 @@ impl Link {
             self.consumer.advance(record);
             if self.consumer.report(ring, record.tag == POOLED) {
                 self.ring_doorbell();
+            }
+            if may_pause && inbox.wants_pause() {
+                break;
             }
         }
         Ok(true)

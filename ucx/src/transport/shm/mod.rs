@@ -10,14 +10,15 @@ mod ring;
 use std::os::fd::BorrowedFd;
 
 use rustix::net::{SocketAddrAny, SocketAddrUnix};
+use rustix::process::Pid;
 
 use super::switchboard::Switchboard;
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
+    Attributes, Cost, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station, Transport,
 };
 use crate::error::Result;
 use crate::memory::RawBytes;
-use layout::{CHUNK_LEN, Pool};
+use layout::{CHUNK_LEN, MAX_INLINE, Pool};
 use link::Link;
 
 /// About as long as the doorbell would take, many times over.
@@ -27,18 +28,17 @@ pub struct SharedMemory;
 
 impl Transport for SharedMemory {
     fn attributes(&self) -> Attributes {
+        let cost = Cost { overhead: 15.0, latency: 140.0, per_byte: 0.06 };
         Attributes {
-            transport: "shm",
-            device: "memory".into(),
-            max_frame: CHUNK_LEN,
-            cost: Cost { overhead: 15.0, latency: 140.0, per_byte: 0.12 },
-            offloads: Offloads::default(),
+            max_short: MAX_INLINE,
+            knows_processes: true,
+            ..Attributes::plain("shm", "memory", Medium::Host, CHUNK_LEN, cost)
         }
     }
 
     fn open(&self, station: Station, secret: Secret) -> Result<Box<dyn Interface>> {
         Ok(Box::new(ShmInterface {
-            links: Switchboard::listen(station, secret, &socket_name(station))?,
+            links: Switchboard::listen(station, secret, &socket_name(station), Box::new(|_| Ok(())))?,
             pool: Pool::create()?,
             polled: Vec::new(),
             unpushed: Vec::new(),
@@ -113,7 +113,7 @@ impl ShmInterface {
             let Some(channel) = self.links.channel(link) else { continue };
             if let Err(error) = channel.answer_doorbell() {
                 // What the peer sent before it left still counts.
-                let _ = channel.receive(link, inbox);
+                let _ = channel.receive(link, inbox, false);
                 self.fail(link, &error.to_string(), inbox);
             } else if channel.idle_polls.replace(0).is_none() {
                 self.polled.push(link);
@@ -153,6 +153,10 @@ impl Interface for ShmInterface {
         Sent::Accepted
     }
 
+    fn peer_process(&mut self, link: LinkId) -> Option<Pid> {
+        self.links.channel(link)?.peer_process()
+    }
+
     fn push(&mut self) {
         for link in self.unpushed.drain(..) {
             self.links.channel(link).map(Link::push);
@@ -165,7 +169,7 @@ impl Interface for ShmInterface {
         for index in (0..self.polled.len()).rev() {
             let link = self.polled[index];
             let channel = self.links.channel(link).expect("links are forgotten when they end");
-            match (channel.receive(link, inbox), channel.idle_polls) {
+            match (channel.receive(link, inbox, true), channel.idle_polls) {
                 (Ok(false), Some(idle @ ..POLLS_BEFORE_DOZING)) => channel.idle_polls = Some(idle + 1),
                 (Ok(false), _) if channel.doze() => {
                     channel.idle_polls = None;
@@ -197,8 +201,8 @@ impl Interface for ShmInterface {
         all_quiet && !self.files_unshared && !self.links.has_hidden_work()
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.links.descriptor()
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.links.descriptor())
     }
 
     fn close(&mut self, link: LinkId) {

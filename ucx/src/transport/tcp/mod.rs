@@ -1,25 +1,25 @@
 //! The `tcp` transport: one interface for each network device, and loopback for peers on this host.
 
+mod options;
 mod reader;
 mod writer;
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
 
-use rustix::net::sockopt;
-
-use super::switchboard::{Channel, Switchboard};
+use super::switchboard::Switchboard;
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Offloads, Reach, Remote, Secret, Sent, Station, Transport,
+    Attributes, Cost, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station, Transport,
 };
-use crate::config::NameList;
+use crate::config::Config;
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
 use crate::memory::RawBytes;
 use crate::sys::host::NetDevice;
+use crate::sys::numa;
+use options::Options;
 use reader::Reader;
-use writer::Writer;
+use writer::{UNCOPIED, Writer};
 
 /// On the wire each frame follows its length, in 32 little-endian bits.
 const LENGTH_PREFIX: usize = 4;
@@ -27,16 +27,25 @@ const LENGTH_PREFIX: usize = 4;
 const MAX_FRAME: usize = (256 << 10) + 64;
 /// Up to this many links are polled by reading them, which saves a system call for each message.
 const MAX_READ_DIRECTLY: usize = 2;
+/// Many such frames share one system call.
+const MAX_SHORT: usize = 8 << 10;
+/// The nanoseconds that sending on a socket takes.
+const SYSTEM_CALL: f64 = 2_000.0;
 /// Taken for a device that reports no speed.
 const USUAL_MEGABITS: u32 = 10_000;
 /// An address has room for so many.
 const MAX_DEVICES: usize = 32;
 
-pub struct Tcp(NetDevice);
+pub struct Tcp {
+    device: NetDevice,
+    options: Options,
+}
 
 impl Tcp {
-    /// Loopback, and unless `single_host`, the devices that `chosen` allows.
-    pub fn discover(chosen: &NameList, single_host: bool) -> Result<Vec<Self>> {
+    /// Loopback, and unless every peer is on this host, the devices that `config` allows.
+    pub fn discover(config: &Config) -> Result<Vec<Self>> {
+        let (chosen, single_host, options) =
+            (&config.net_devices, config.single_host.0, Options::new(config));
         let mut devices = NetDevice::list()?;
         let present: Vec<&str> = devices.iter().map(|device| &*device.name).collect();
         let absent: Vec<&str> =
@@ -57,30 +66,42 @@ impl Tcp {
         devices
             .retain(|device| device.address.is_loopback() || (!single_host && chosen.allows(&device.name)));
         devices.sort_by_key(|device| !device.address.is_loopback());
-        Ok(devices.into_iter().take(MAX_DEVICES).map(Self).collect())
+        Ok(devices.into_iter().take(MAX_DEVICES).map(|device| Self { device, options }).collect())
     }
 }
 
 impl Transport for Tcp {
     fn attributes(&self) -> Attributes {
-        let (latency, megabits) = match self.0.address.is_loopback() {
-            true => (2_000.0, 50_000),
-            false => (10_000.0, self.0.megabits_per_second().unwrap_or(USUAL_MEGABITS)),
+        let NetDevice { name, address, .. } = &self.device;
+        let (medium, cost) = match address.is_loopback() {
+            true => (Medium::Host, Cost { overhead: SYSTEM_CALL, latency: 3_000.0, per_byte: 0.2 }),
+            false => {
+                let megabits = self.device.megabits_per_second().unwrap_or(USUAL_MEGABITS);
+                let cost = Cost {
+                    overhead: SYSTEM_CALL,
+                    latency: 10_000.0,
+                    per_byte: 8_000.0 / f64::from(megabits),
+                };
+                (
+                    Medium::Network,
+                    numa::distance_to_net_device(name).map_or(cost, |far| cost.at_distance(far)),
+                )
+            }
         };
         Attributes {
-            transport: "tcp",
-            device: self.0.name.clone(),
-            max_frame: MAX_FRAME,
-            cost: Cost { overhead: 2_000.0, latency, per_byte: 8_000.0 / f64::from(megabits) },
-            offloads: Offloads::default(),
+            max_short: MAX_SHORT,
+            uncopied_overhead: SYSTEM_CALL,
+            ..Attributes::plain("tcp", name, medium, MAX_FRAME, cost)
         }
     }
 
     fn open(&self, station: Station, secret: Secret) -> Result<Box<dyn Interface>> {
-        let links = Switchboard::listen(station, secret, &SocketAddr::new(self.0.address, 0).into())?;
+        let (any_port, options) = (SocketAddr::new(self.device.address, 0), self.options);
+        let prepare = Box::new(move |socket: &OwnedFd| options.apply(socket));
+        let links = Switchboard::listen(station, secret, &any_port.into(), prepare)?;
         let address = SocketAddr::try_from(links.local_address()?).attempting("learn the listener's port")?;
         Ok(Box::new(TcpInterface {
-            device: self.0.clone(),
+            device: self.device.clone(),
             address,
             links,
             known: Vec::new(),
@@ -108,18 +129,6 @@ impl AsFd for Stream {
     }
 }
 
-impl Channel for Stream {
-    /// Accepted sockets inherit these from the listener.
-    fn prepare(socket: &OwnedFd) -> rustix::io::Result<()> {
-        sockopt::set_tcp_nodelay(socket, true)?;
-        // The peer's kernel answers these probes, so a process that is only stopped does not count as dead.
-        sockopt::set_socket_keepalive(socket, true)?;
-        sockopt::set_tcp_keepidle(socket, Duration::from_secs(10))?;
-        sockopt::set_tcp_keepintvl(socket, Duration::from_secs(5))?;
-        sockopt::set_tcp_keepcnt(socket, 6)
-    }
-}
-
 struct TcpInterface {
     device: NetDevice,
     address: SocketAddr,
@@ -140,6 +149,20 @@ fn decode_address(bytes: &[u8]) -> Option<SocketAddr> {
 }
 
 impl TcpInterface {
+    /// A last part of `uncopied` bytes or more is written from where it is.
+    #[inline]
+    fn write(&mut self, link: LinkId, parts: &[RawBytes<'_>], uncopied: usize) -> Sent {
+        let Some(stream) = self.links.channel(link) else { return Sent::Full };
+        let first = !std::mem::replace(&mut stream.written, true);
+        if first {
+            self.written.push(link);
+            if !std::mem::replace(&mut stream.known, true) {
+                self.known.push(link);
+            }
+        }
+        stream.writer.send(&stream.socket, parts, first, uncopied)
+    }
+
     /// Returns whether any output left.
     fn write_out(&mut self) -> bool {
         let mut progressed = false;
@@ -196,15 +219,11 @@ impl Interface for TcpInterface {
     }
 
     fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
-        let Some(stream) = self.links.channel(link) else { return Sent::Full };
-        let first = !std::mem::replace(&mut stream.written, true);
-        if first {
-            self.written.push(link);
-            if !std::mem::replace(&mut stream.known, true) {
-                self.known.push(link);
-            }
-        }
-        stream.writer.send(&stream.socket, parts, first)
+        self.write(link, parts, UNCOPIED)
+    }
+
+    fn send_uncopied(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        self.write(link, parts, 1)
     }
 
     fn push(&mut self) {
@@ -242,8 +261,8 @@ impl Interface for TcpInterface {
         !self.links.has_hidden_work()
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.links.descriptor()
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.links.descriptor())
     }
 
     fn close(&mut self, link: LinkId) {

@@ -8,11 +8,11 @@ use rustix::net::{self, RecvFlags};
 use super::{LENGTH_PREFIX, MAX_FRAME};
 use crate::error::describe;
 use crate::memory::RawBytes;
-use crate::transport::{Inbox, LinkId, MIN_FRAME};
+use crate::transport::{FRAME_START, Inbox, LinkId};
 
 const SCRATCH: usize = 64 << 10;
 /// After a landing, just enough is read to show where the next frame belongs.
-const LOOK_AHEAD: usize = LENGTH_PREFIX + MIN_FRAME;
+const LOOK_AHEAD: usize = LENGTH_PREFIX + FRAME_START;
 /// With less than this to come, a frame is gathered and copied.
 const WORTH_LANDING: usize = 4 << 10;
 /// One busy link must not keep the others waiting.
@@ -136,7 +136,7 @@ fn begin_landing(
     unfinished: &[u8],
     link: LinkId,
     inbox: &mut dyn Inbox,
-) -> Result<Option<([u8; MIN_FRAME], Progress)>, Failure> {
+) -> Result<Option<([u8; FRAME_START], Progress)>, Failure> {
     let frame_len = wire_len(unfinished)? - LENGTH_PREFIX;
     let frame = unfinished.get(LENGTH_PREFIX..).unwrap_or_default();
     let Some(start) = frame.first_chunk().filter(|_| frame_len - frame.len() >= WORTH_LANDING) else {
@@ -159,7 +159,7 @@ pub fn count_or_errno(result: isize) -> rustix::io::Result<usize> {
 mod tests {
     use super::*;
     use crate::error::Result;
-    use crate::transport::{Landing, Station};
+    use crate::transport::{Landing, Session, Station};
     use std::io::Write;
     use std::os::unix::net::UnixStream;
 
@@ -187,7 +187,7 @@ mod tests {
             self.landings += 1;
         }
 
-        fn accepted(&mut self, _: LinkId, _: Station) {}
+        fn accepted(&mut self, _: LinkId, _: Station, _: Session) {}
         fn completed(&mut self, _: LinkId, _: Result<()>) {}
         fn failed(&mut self, _: LinkId, _: &str) {}
     }

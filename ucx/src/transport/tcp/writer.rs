@@ -11,7 +11,7 @@ use crate::transport::Sent;
 /// Output is written once this much has gathered.
 const BATCH: usize = 64 << 10;
 /// From this size, copying a frame costs about as much as a system call of its own.
-const UNCOPIED: usize = 16 << 10;
+pub const UNCOPIED: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Writer {
@@ -29,16 +29,16 @@ impl Writer {
         !self.buffer.is_empty()
     }
 
-    /// A frame that is not `urgent` may wait for others.
+    /// A frame that is not `urgent` may wait for others, unless its last part has `uncopied` bytes or more.
     #[inline]
-    pub fn send(&mut self, socket: &OwnedFd, parts: &[RawBytes<'_>], urgent: bool) -> Sent {
+    pub fn send(&mut self, socket: &OwnedFd, parts: &[RawBytes<'_>], urgent: bool, uncopied: usize) -> Sent {
         if self.congested || self.broken {
             return Sent::Full;
         }
         let len = RawBytes::total(parts);
         self.buffer.extend_from_slice(&(len as u32).to_le_bytes());
         match parts {
-            [heads @ .., payload] if payload.len() >= UNCOPIED => {
+            [heads @ .., payload] if payload.len() >= uncopied => {
                 heads.iter().for_each(|part| part.append_to(&mut self.buffer));
                 self.write(socket, *payload);
             }

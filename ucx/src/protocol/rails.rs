@@ -1,29 +1,34 @@
-//! Choosing lanes by their cost. These functions are pure.
+//! Choosing lanes by their cost, and splitting transfers over them. These functions are pure.
 
 use super::frame::GRAIN;
 use crate::config::MAX_RAILS;
-use crate::transport::{Cost, Reach};
+use crate::transport::{Cost, Medium, Reach};
+
+/// The lane for messages is the one that is quickest with this many bytes.
+const USUAL_MESSAGE: usize = 1024;
 
 /// A local interface that may reach a remote one.
 #[derive(Clone, Copy)]
 pub struct Candidate {
     pub port: usize,
     pub remote: usize,
-    pub transport: &'static str,
+    pub medium: Medium,
     pub reach: Reach,
     pub cost: Cost,
 }
 
 /// The lane for messages, followed by the further rails for large transfers. No two share a device.
 pub fn lanes(mut candidates: Vec<Candidate>, max_rails: usize) -> Vec<Candidate> {
-    let short_message = |candidate: &Candidate| time(candidate.cost, 0, GRAIN);
+    let short_message = |candidate: &Candidate| time(candidate.cost, 0, USUAL_MESSAGE);
     candidates.sort_by(|a, b| a.reach.cmp(&b.reach).then(short_message(a).total_cmp(&short_message(b))));
     let mut chosen: Vec<Candidate> = candidates.first().copied().into_iter().collect();
     candidates.sort_by(|a, b| a.cost.per_byte.total_cmp(&b.cost.per_byte));
     for rail in candidates {
         // A rail that fails takes the endpoint with it, so one that may not get through is not worth it.
         let fits = |lane: &Candidate| {
-            lane.transport == rail.transport && lane.port != rail.port && lane.remote != rail.remote
+            [lane.medium, rail.medium] == [Medium::Network; 2]
+                && lane.port != rail.port
+                && lane.remote != rail.remote
         };
         if chosen.len() < max_rails && rail.reach == Reach::Direct && chosen.iter().all(fits) {
             chosen.push(rail);
@@ -69,6 +74,10 @@ mod tests {
         Cost { overhead: 1000.0, latency: 5000.0, per_byte }
     }
 
+    fn candidate(port: usize, remote: usize, reach: Reach, cost: Cost) -> Candidate {
+        Candidate { port, remote, medium: Medium::Network, reach, cost }
+    }
+
     #[test]
     fn a_short_transfer_stays_on_one_rail() {
         assert_eq!(shares(2000, &[rail(1.0), rail(1.0)]), [2000, 0, 0, 0]);
@@ -81,25 +90,35 @@ mod tests {
     }
 
     #[test]
-    fn rails_are_direct_distinct_and_of_one_transport() {
-        let candidate = |port, remote, transport, reach, per_byte| Candidate {
-            port,
-            remote,
-            transport,
-            reach,
-            cost: rail(per_byte),
-        };
-        let chosen = lanes(
-            vec![
-                candidate(0, 1, "tcp", Reach::Routed, 0.1),
-                candidate(0, 0, "tcp", Reach::Direct, 2.0),
-                candidate(1, 1, "tcp", Reach::Direct, 1.0),
-                candidate(2, 1, "tcp", Reach::Direct, 1.5),
-                candidate(3, 3, "other", Reach::Direct, 1.2),
-            ],
-            4,
+    fn rails_are_direct_and_share_neither_a_device_nor_the_cpus() {
+        let candidates = vec![
+            candidate(0, 1, Reach::Routed, rail(0.1)),
+            candidate(0, 0, Reach::Direct, rail(2.0)),
+            candidate(1, 1, Reach::Direct, rail(1.0)),
+            candidate(2, 1, Reach::Direct, rail(1.5)),
+            Candidate { medium: Medium::Host, ..candidate(3, 3, Reach::Direct, rail(1.2)) },
+        ];
+        assert_eq!(
+            Vec::from_iter(lanes(candidates, 4).iter().map(|lane| (lane.port, lane.remote))),
+            [(1, 1), (0, 0)]
         );
-        assert_eq!(Vec::from_iter(chosen.iter().map(|lane| (lane.port, lane.remote))), [(1, 1), (0, 0)]);
+    }
+
+    #[test]
+    fn the_nearest_of_equal_devices_comes_first_and_speed_comes_before_that() {
+        let ranked = |devices: &[(f64, u32)], max_rails| {
+            let device = |(port, &(per_byte, distance))| {
+                candidate(port, port, Reach::Direct, rail(per_byte).at_distance(distance))
+            };
+            Vec::from_iter(
+                lanes(devices.iter().enumerate().map(device).collect(), max_rails)
+                    .iter()
+                    .map(|lane| lane.port),
+            )
+        };
+        assert_eq!(ranked(&[(0.08, 32), (0.08, 10), (0.08, 21)], 1), [1]);
+        assert_eq!(ranked(&[(0.08, 32), (0.08, 10), (0.08, 21)], 2), [1, 2]);
+        assert_eq!(ranked(&[(8.0, 10), (0.08, 21), (0.08, 32)], 2), [1, 2]);
     }
 
     proptest::proptest! {

@@ -1,0 +1,210 @@
+//! What each protocol costs, term by term, in nanoseconds.
+
+use std::fmt;
+
+use super::{Case, Family, Hint, Protocol};
+use crate::config::Scheme;
+use crate::memory::Layout;
+use crate::protocol::frame::GRAIN;
+use crate::protocol::rails::{self, Candidate};
+use crate::transport::{Attributes, Cost, Medium, Reach};
+
+/// Copying a byte within a process.
+const COPY: f64 = 0.05;
+/// Going through the outbox instead of straight to the link.
+const QUEUEING: f64 = 30.0;
+/// Waiting for a request instead of having it complete at once.
+const COMPLETION: f64 = 30.0;
+/// Keeping track of a rendezvous at both ends.
+const BOOKKEEPING: f64 = 250.0;
+/// Making a buffer a region, and revoking it again.
+const LENDING: f64 = 700.0;
+/// How long a receiver usually takes to come round to a message.
+const RECEIVER_DELAY: f64 = 10_000.0;
+
+/// The lanes of a connection, as far as costs depend on them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    /// The first carries the frames of messages.
+    pub rails: Vec<Attributes>,
+    /// The transport by which the peer can read this process.
+    pub attach: Option<Attributes>,
+    /// What all the context's transports together take to register a buffer.
+    registration: f64,
+}
+
+impl Path {
+    pub fn new<'a>(rails: Vec<Attributes>, transports: impl Iterator<Item = &'a Attributes> + Clone) -> Self {
+        let attach =
+            transports.clone().find(|other| !other.carries_frames() && rails[0].knows_processes).cloned();
+        Self { rails, attach, registration: transports.map(|other| other.registration).sum() }
+    }
+
+    /// The path to a peer with the same transports, if any of them is of a `usable` medium.
+    pub fn to_twin(
+        transports: &[Attributes],
+        usable: impl Fn(Medium) -> bool,
+        max_rails: usize,
+    ) -> Option<Self> {
+        let candidates =
+            transports.iter().enumerate().filter(|(_, lane)| lane.carries_frames() && usable(lane.medium));
+        let candidate = |(port, &Attributes { medium, cost, .. })| Candidate {
+            port,
+            remote: port,
+            medium,
+            reach: Reach::Direct,
+            cost,
+        };
+        let chosen = rails::lanes(candidates.map(candidate).collect(), max_rails);
+        let rails = Vec::from_iter(chosen.iter().map(|lane| transports[lane.port].clone()));
+        (!rails.is_empty()).then(|| Self::new(rails, transports.iter()))
+    }
+
+    pub fn is_on_this_host(&self) -> bool {
+        self.rails[0].medium != Medium::Network
+    }
+
+    /// The rails that a rendezvous in this case is spread over.
+    pub fn rails_for(&self, case: Case) -> &[Attributes] {
+        if case.layout == Layout::Scattered { &self.rails[..1] } else { &self.rails }
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(
+            &Vec::from_iter(self.rails.iter().chain(&self.attach).map(Attributes::to_string)).join(", "),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Line {
+    pub fixed: f64,
+    pub per_byte: f64,
+}
+
+impl Line {
+    pub fn at(self, len: usize) -> f64 {
+        self.fixed + self.per_byte * len as f64
+    }
+}
+
+pub struct Estimate {
+    pub terms: Vec<(&'static str, Line)>,
+    /// The longest message that the protocol can send.
+    pub max_len: usize,
+}
+
+impl Estimate {
+    pub fn total(&self) -> Line {
+        let add = |sum: Line, (_, term): &(_, Line)| Line {
+            fixed: sum.fixed + term.fixed,
+            per_byte: sum.per_byte + term.per_byte,
+        };
+        self.terms.iter().fold(Line::default(), add)
+    }
+
+    fn add(&mut self, name: &'static str, fixed: f64, per_byte: f64) {
+        if fixed > 0.0 || per_byte > 0.0 {
+            self.terms.push((name, Line { fixed, per_byte }));
+        }
+    }
+}
+
+/// What a hint says about the circumstances of a send.
+struct Odds {
+    /// The share of a delay that other messages do not hide.
+    exposed: f64,
+    /// That no receive waits for the message.
+    unexpected: f64,
+    /// That earlier messages keep the link busy.
+    busy: f64,
+    /// 1 if the caller waits for its buffer.
+    waiting: f64,
+}
+
+impl Odds {
+    fn of(hint: Hint) -> Self {
+        match hint {
+            Hint::Default => Self { exposed: 1.0, unexpected: 0.2, busy: 0.2, waiting: 0.0 },
+            Hint::FastCompletion => Self { exposed: 1.0, unexpected: 0.2, busy: 0.2, waiting: 1.0 },
+            Hint::Multi => Self { exposed: 0.1, unexpected: 0.2, busy: 1.0, waiting: 0.0 },
+        }
+    }
+}
+
+/// The error says why the protocol cannot be used.
+pub fn estimate(path: &Path, case: Case, protocol: Protocol) -> Result<Estimate, &'static str> {
+    let (mut estimate, odds) = (Estimate { terms: Vec::new(), max_len: usize::MAX }, Odds::of(case.hint));
+    match (protocol, case.layout) {
+        (Protocol::Rendezvous(_), _) if case.family == Family::Stream => {
+            return Err("a stream has no messages to match");
+        }
+        (Protocol::Short | Protocol::Rendezvous(Scheme::Read | Scheme::Write), Layout::Scattered) => {
+            return Err("it needs a contiguous buffer");
+        }
+        (Protocol::Rendezvous(scheme), _) => rendezvous(&mut estimate, path, case, scheme, &odds),
+        _ => eager(&mut estimate, &path.rails[0], protocol, &odds),
+    }
+    Ok(estimate)
+}
+
+/// The cost of a byte in frames on this lane.
+fn in_frames(lane: &Attributes) -> f64 {
+    // A transport that offloads transfers does so because its frames are copied on the way.
+    let bounce = if lane.offloads.transfers.is_empty() { 0.0 } else { COPY };
+    lane.cost.per_byte + lane.cost.overhead / lane.max_frame as f64 + bounce
+}
+
+fn eager(estimate: &mut Estimate, lane: &Attributes, protocol: Protocol, odds: &Odds) {
+    estimate.add("sending", lane.cost.overhead, 0.0);
+    estimate.add("latency", odds.exposed * lane.cost.latency, 0.0);
+    estimate.add("moving the data", 0.0, in_frames(lane));
+    estimate.add("a copy at the receiver, if it is unexpected", 0.0, odds.unexpected * COPY);
+    if protocol == Protocol::Short {
+        estimate.max_len = lane.max_short.min(lane.max_frame / GRAIN * GRAIN) - GRAIN;
+        return;
+    }
+    estimate.add("queueing", QUEUEING, 0.0);
+    if protocol == Protocol::Copy {
+        return estimate.add("a copy at the sender, if the link is busy", 0.0, odds.busy * COPY);
+    }
+    estimate.add("completing a request", COMPLETION, 0.0);
+    estimate.add("a system call of its own, if the link is busy", odds.busy * lane.uncopied_overhead, 0.0);
+    estimate.add(
+        "holding the buffer, if the link is busy",
+        0.0,
+        odds.waiting * odds.busy * (COPY + lane.cost.per_byte),
+    );
+}
+
+fn rendezvous(estimate: &mut Estimate, path: &Path, case: Case, scheme: Scheme, odds: &Odds) {
+    let (rails, Cost { overhead, latency, .. }) = (path.rails_for(case), path.rails[0].cost);
+    let attach = path.attach.as_ref().filter(|_| scheme == Scheme::Read);
+    // Frames that are sent, and one-way trips before the receiver has the data.
+    let (frames, trips) = match scheme {
+        Scheme::Read if attach.is_some() => (2.0, 1.0),
+        Scheme::Pipelined => (3.0, 3.0),
+        Scheme::Read => (4.0, 3.0),
+        Scheme::Write => (6.0, 5.0),
+    };
+    estimate.add("sending", frames * overhead, 0.0);
+    estimate.add("latency", odds.exposed * trips * latency, 0.0);
+    estimate.add("matching the two sides", QUEUEING + COMPLETION + BOOKKEEPING, 0.0);
+    estimate.add("holding the buffer until the receiver comes", odds.waiting * RECEIVER_DELAY, 0.0);
+    // A write needs the receiver's buffer registered, of which the sender knows nothing.
+    if scheme == Scheme::Write || (scheme == Scheme::Read && case.layout != Layout::Registered) {
+        estimate.add("registering the buffer", LENDING + path.registration, 0.0);
+    }
+    if let Some(attach) = attach {
+        return estimate.add("reading the sender's memory", attach.cost.overhead, attach.cost.per_byte);
+    }
+    let per_byte = |rail: &Attributes| match scheme == Scheme::Pipelined || rail.offloads.transfers.is_empty()
+    {
+        true => in_frames(rail),
+        false => rail.cost.per_byte,
+    };
+    estimate.add("starting the other rails", rails[1..].iter().map(|rail| rail.cost.overhead).sum(), 0.0);
+    estimate.add("moving the data", 0.0, 1.0 / rails.iter().map(|rail| 1.0 / per_byte(rail)).sum::<f64>());
+}

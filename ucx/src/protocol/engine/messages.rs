@@ -1,0 +1,241 @@
+//! Starting and cancelling sends and receives, and handing active messages to the program.
+
+use super::{Engine, Started};
+use crate::error::{Error, Result};
+use crate::memory::{RawSink, RawSource, Source};
+use crate::protocol::choice::{Hint, Protocol};
+use crate::protocol::credit::{self, Class};
+use crate::protocol::frame::{self, Head, MessageHead};
+use crate::protocol::mailbox::Batch;
+use crate::protocol::peer::{Send, Service};
+use crate::protocol::requests::{Begun, Received, RequestId, Subject};
+use crate::protocol::tag_queue::{NodeId, Pattern};
+use crate::protocol::{MAX_HEADER, PeerId};
+
+#[inline]
+fn check_header(header: &[u8]) -> Result<()> {
+    match header.len() {
+        ..=MAX_HEADER => Ok(()),
+        len => Err(Error::Invalid(format!(
+            "a message has a header of {len} bytes, and the limit is {MAX_HEADER}; put the rest in the payload"
+        ))),
+    }
+}
+
+impl Engine {
+    /// Starts a send, by the protocol that the tables choose.
+    #[inline(always)]
+    pub fn send(&mut self, id: PeerId, service: Service, source: RawSource, hint: Hint) -> Result<Started> {
+        self.status(id)?;
+        let parting = &self.peers.all[id].parting;
+        match &service {
+            Service::Active { header, .. } => check_header(header)?,
+            Service::Stream if parting.said_bye || parting.heard_bye => return Err(Error::Closed),
+            _ => {}
+        }
+        match source.contiguous() {
+            Some(bytes) if self.with_peer(id, |peer, io| peer.try_short(io, &service, bytes, hint)) => {
+                Ok(None)
+            }
+            _ => self.enqueue(id, service, source, hint, None),
+        }
+    }
+
+    fn enqueue(
+        &mut self,
+        id: PeerId,
+        service: Service,
+        source: RawSource,
+        hint: Hint,
+        protocol: Option<Protocol>,
+    ) -> Result<Started> {
+        let request = self.requests.start(Subject::Send(id));
+        self.with_peer(id, |peer, io| peer.send(io, Send::new(service, source, hint, protocol, request)));
+        self.started(request)
+    }
+
+    /// Sends an active message eagerly. `None` if there is no credit for it. Only a payload that is too long
+    /// for `protocol` to copy aside is still in use afterwards.
+    ///
+    /// # Safety
+    /// The payload must stay valid until the operation has completed.
+    #[inline]
+    pub unsafe fn send_eagerly(
+        &mut self,
+        id: PeerId,
+        (class, handler): (Class, u8),
+        header: &[u8],
+        payload: &[u8],
+        protocol: Protocol,
+    ) -> Result<Option<Started>> {
+        check_header(header)?;
+        self.status(id)?;
+        if !self.can_send(id, class) {
+            return Ok(None);
+        }
+        let (peer, len) = (&mut self.peers.all[id], header.len() + payload.len());
+        if len > peer.max_message_frame() || !peer.outbox.is_empty(class) {
+            let service = Service::Active { class, id: handler, header: header.to_vec(), eager: true };
+            // SAFETY: the caller's promise.
+            let source = unsafe { Source::from(payload).erase() };
+            return self.enqueue(id, service, source, Hint::FastCompletion, Some(protocol)).map(Some);
+        }
+        peer.credits.spend(class, credit::price(class, len));
+        let head = Head(frame::MESSAGE, MessageHead::new(class, handler, header.len(), payload.len()));
+        self.with_peer(id, |peer, io| peer.submit_frame(io, &[head.raw(), header.into(), payload.into()]));
+        self.status(id).map(|()| Some(None))
+    }
+
+    /// Whether `send_eagerly` would do something other than ask to wait.
+    #[inline]
+    pub fn can_send(&self, id: PeerId, class: Class) -> bool {
+        let peer = &self.peers.all[id];
+        (peer.credits.balance(class) > 0 && peer.outbox.is_paid(class) && !peer.lanes.is_empty())
+            || peer.failure.is_some()
+    }
+
+    #[inline]
+    pub fn receive_tagged(&mut self, wanted: Pattern, sink: RawSink) -> Begun {
+        let begun = self.exchange.tags.post(&mut self.requests, &mut self.exchange.tasks, wanted, sink);
+        self.after_taking();
+        begun
+    }
+
+    /// Receives a message that has been set aside.
+    pub fn receive_parcel(&mut self, arrival: NodeId, sink: RawSink) -> Begun {
+        let begun = self.exchange.tags.receive(&mut self.requests, &mut self.exchange.tasks, arrival, sink);
+        self.after_taking();
+        begun
+    }
+
+    pub fn discard(&mut self, arrival: NodeId) {
+        self.exchange.tags.discard(&mut self.exchange.tasks, arrival);
+        self.after_taking();
+    }
+
+    /// The oldest unexpected message that `wanted` matches. It is set aside if `claims`.
+    pub fn probe(&mut self, wanted: Pattern, claims: bool) -> Result<Option<(NodeId, Received)>> {
+        let found = self.exchange.tags.find(wanted);
+        match found {
+            Some((arrival, _)) if claims => self.exchange.tags.set_aside(arrival),
+            None if self.holds_any_back() => {
+                self.exchange.tags.check_patience("a probe has found nothing")?
+            }
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    /// Answers the sender of a message that has been taken, and lets senders use the room that it leaves.
+    #[inline]
+    fn after_taking(&mut self) {
+        let tags = &mut self.exchange.tags;
+        let relieved = !tags.held_back.is_empty() && tags.is_relieved();
+        if relieved {
+            for id in tags.held_back.drain(..) {
+                let credits = &mut self.peers.all[id].credits;
+                let withheld = std::mem::take(&mut credits.withheld);
+                credits.release(Class::Tagged, withheld);
+                self.peers.check_backlog(id);
+            }
+        }
+        if relieved || self.has_tasks() {
+            self.advance();
+        }
+    }
+
+    fn holds_any_back(&self) -> bool {
+        self.exchange.tags.held_back.iter().any(|&id| self.peers.all[id].credits.holds_peer_back())
+    }
+
+    /// Fails a request that the limit on unexpected messages may keep waiting for ever. That is a receive,
+    /// or a send to a peer that may be just as stuck in a send to this worker.
+    #[cold]
+    pub(super) fn check_flood(&mut self, request: RequestId) {
+        let verdict = match self.requests.subject(request) {
+            Some(Subject::Posted(_)) if self.holds_any_back() => {
+                self.exchange.tags.check_patience("a receive has waited")
+            }
+            Some(Subject::Send(id)) if self.peers.all.get(id).is_some_and(|peer| peer.is_deadlocked()) => {
+                self.exchange.tags.check_patience("a send has waited")
+            }
+            _ => Ok(()),
+        };
+        if let Err(error) = verdict {
+            self.cancel(request, &error);
+        }
+    }
+
+    /// Fails a send that only the peer's handlers can set going, for a caller that must not wait for them.
+    pub fn refuse_to_wait(&mut self, request: RequestId) {
+        if let Some(Subject::Send(id)) = self.requests.subject(request)
+            && self
+                .peers
+                .all
+                .get(id)
+                .is_some_and(|peer| peer.outbox.unpaid_class(request) == Some(Class::Request))
+        {
+            self.cancel(request, &Error::WouldDeadlock);
+        }
+    }
+
+    /// Ends the request with `error` if it has had no effect yet, or asks the peer to.
+    pub fn cancel(&mut self, request: RequestId, error: &Error) {
+        match self.requests.subject(request) {
+            Some(Subject::Posted(id)) => {
+                self.exchange.tags.posted.remove(id).fail(&mut self.requests, error.clone())
+            }
+            Some(Subject::Send(id)) => {
+                _ = self.with_peer(id, |peer, io| peer.cancel_send(io, request, error))
+            }
+            Some(Subject::Offer(id, ticket)) => {
+                if let Some(tag) = self.exchange.offers.get(ticket).and_then(|offer| offer.tag.take()) {
+                    self.with_peer(id, |peer, io| peer.withdraw(io.ports, ticket, tag));
+                }
+            }
+            Some(Subject::Stream(id)) => self.peers.all[id].stream.cancel(&mut self.requests, request),
+            _ => {}
+        }
+    }
+
+    pub fn receive_stream(&mut self, id: PeerId, sink: RawSink, exact: bool) -> Begun {
+        self.with_peer(id, |peer, io| {
+            let (begun, taken) = peer.stream.receive(io.requests, id, sink, exact);
+            if peer.failure.is_none() {
+                peer.credits.release(Class::Stream, taken);
+                peer.watch(io.ports);
+            }
+            begun
+        })
+    }
+
+    pub fn unread_in_stream(&self, id: PeerId) -> usize {
+        self.peers.all[id].stream.unread()
+    }
+
+    #[inline]
+    pub fn has_mail(&self, class: Class) -> bool {
+        self.mailbox.is_ready(class)
+    }
+
+    /// Messages to hand to their handlers, and then to [`handled`](Self::handled).
+    #[inline]
+    pub fn take_mail(&mut self, class: Class) -> Option<Batch> {
+        self.mailbox.take(class)
+    }
+
+    pub fn handled(&mut self, class: Class, batch: Batch) {
+        for letter in batch.letters() {
+            self.peers.all[letter.from].credits.release(class, letter.price());
+            self.release(letter.from);
+        }
+        self.mailbox.give_back(class, batch);
+        self.advance();
+    }
+
+    /// The memory that unexpected messages are counted as.
+    #[cfg(test)]
+    pub fn unexpected_memory(&self) -> usize {
+        self.exchange.tags.memory()
+    }
+}

@@ -1,0 +1,172 @@
+//! The protocol state of one worker, and what moves it on.
+
+mod accesses;
+mod connections;
+mod messages;
+mod rendezvous;
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use super::PeerId;
+use super::credit::Windows;
+use super::exchange::Exchange;
+use super::lane::Io;
+use super::mailbox::Mailbox;
+use super::peer::{Epoch, Peer};
+use super::peers::Peers;
+use super::ports::{Port, Ports};
+use super::receive::{Effects, Receiver};
+use super::requests::{Received, RequestId, Requests};
+use crate::config::Config;
+use crate::error::Result;
+use crate::transport::doorway::Doorway;
+use crate::transport::{Attributes, Interface, Registrar};
+pub use connections::{AddressReader, Destination};
+
+/// An operation that has started: `None` if it is complete already.
+pub type Started = Option<RequestId>;
+
+pub struct Engine {
+    // The links go first, which a peer that attaches relies on.
+    ports: Ports,
+    peers: Peers,
+    requests: Requests,
+    mailbox: Mailbox,
+    exchange: Exchange,
+    registrar: Arc<Registrar>,
+    epoch: Epoch,
+    read_address: AddressReader,
+}
+
+impl Engine {
+    pub fn new(
+        interfaces: Vec<(Box<dyn Interface>, Attributes)>,
+        registrar: Arc<Registrar>,
+        read_address: AddressReader,
+        config: &Config,
+    ) -> Result<Self> {
+        let port = |(interface, attributes)| Port { interface, attributes, lanes: Vec::new() };
+        Ok(Self {
+            ports: Ports {
+                all: interfaces.into_iter().map(port).collect(),
+                doorway: Doorway::new()?,
+                unpushed: 0,
+            },
+            peers: Peers::new(Windows::new(config), config.max_rails.0),
+            requests: Requests::default(),
+            mailbox: Mailbox::new(),
+            exchange: Exchange::new(config),
+            registrar,
+            epoch: 0,
+            read_address,
+        })
+    }
+
+    #[inline]
+    fn with_peer<T>(&mut self, id: PeerId, act: impl FnOnce(&mut Peer, &mut Io<'_>) -> T) -> T {
+        let Self { ports, requests, exchange, registrar, epoch, .. } = self;
+        let result =
+            act(&mut self.peers.all[id], &mut Io { ports, requests, exchange, registrar, epoch: *epoch });
+        self.peers.check_backlog(id);
+        result
+    }
+
+    #[inline]
+    fn started(&mut self, request: RequestId) -> Result<Started> {
+        self.requests.take(request).map_or(Ok(Some(request)), |outcome| outcome.map(|_| None))
+    }
+
+    /// The outcome of a request, once there is one. That ends the request.
+    #[inline]
+    pub fn take(&mut self, request: RequestId) -> Option<Result<Received>> {
+        if !self.exchange.tags.held_back.is_empty() {
+            self.check_flood(request);
+        }
+        self.requests.take(request)
+    }
+
+    pub fn detach(&mut self, request: RequestId) {
+        self.requests.detach(request);
+    }
+
+    /// How much has been sent since the last push.
+    #[inline]
+    pub fn unpushed(&self) -> usize {
+        self.ports.unpushed
+    }
+
+    /// Whether something waits for a push or for room.
+    #[inline]
+    pub fn has_output(&self) -> bool {
+        self.ports.unpushed > 0 || !self.peers.busy.is_empty()
+    }
+
+    pub fn push(&mut self) {
+        self.ports.push();
+    }
+
+    /// Lets output out, takes input in and answers it. Returns whether anything happened.
+    #[inline]
+    pub fn progress(&mut self, thorough: bool) -> bool {
+        let mut happened = self.ports.push();
+        for (port, Port { interface, attributes, lanes }) in self.ports.all.iter_mut().enumerate() {
+            if thorough || !lanes.is_empty() {
+                let effects = Effects {
+                    requests: &mut self.requests,
+                    mailbox: &mut self.mailbox,
+                    exchange: &mut self.exchange,
+                    table: &self.registrar.registry.table,
+                    regions: None,
+                    out_of_receives: false,
+                };
+                let mut receiver = Receiver { port, attributes, lanes, peers: &mut self.peers, effects };
+                happened |= interface.poll(&mut receiver, thorough);
+            }
+        }
+        if thorough && !self.ports.doorway.is_idle() {
+            happened |= self.poll_doorway();
+        }
+        happened | ((!self.peers.busy.is_empty() || self.has_tasks()) && self.advance())
+    }
+
+    /// Works on every backlog. Returns whether anything happened.
+    fn advance(&mut self) -> bool {
+        let before = (self.requests.parts_ended(), self.exchange.callbacks.len());
+        loop {
+            self.run_tasks();
+            let mut busy = std::mem::take(&mut self.peers.busy);
+            busy.retain(|&id| {
+                let still_busy = self.with_peer(id, |peer, io| {
+                    peer.advance(io);
+                    peer.busy = peer.has_backlog();
+                    peer.busy
+                });
+                self.remove_if_forgotten(id);
+                still_busy
+            });
+            self.peers.busy = busy;
+            if !self.has_tasks() {
+                return self.ports.push()
+                    || (self.requests.parts_ended(), self.exchange.callbacks.len()) != before;
+            }
+        }
+    }
+
+    /// Makes one of the [`descriptors`](Self::descriptors) turn readable when `progress` has work.
+    /// False if it has work already.
+    pub fn arm(&mut self) -> bool {
+        self.ports.push();
+        // Room on a full link may have come before the link was armed, so the backlog gets another try.
+        self.ports.all.iter_mut().all(|port| port.interface.arm()) && !self.advance()
+    }
+
+    /// They stay the same for the life of the engine.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.ports
+            .all
+            .iter()
+            .filter_map(|port| port.interface.descriptor())
+            .chain([self.ports.doorway.descriptor()])
+    }
+}

@@ -1,0 +1,251 @@
+//! The steps of a rendezvous after its offer has been matched.
+//!
+//! ```text
+//! by read:    offer -> the receiver attaches or gets -> FINISHED
+//! by write:   offer -> READY with a key -> the sender puts and flushes -> WRITTEN
+//! pipelined:  offer -> READY -> chunks
+//! ```
+//!
+//! A read or a write that cannot be done, or that fails, goes on as a pipelined copy.
+
+use zerocopy::IntoBytes;
+
+use super::Engine;
+use crate::config::Scheme;
+use crate::error::{Error, Result};
+use crate::logging::emit;
+use crate::memory::{Access, Action, MemoryKind, RemoteKey, Span};
+use crate::protocol::exchange::{Claim, Intake, Stage, Task, Terms};
+use crate::protocol::frame::{self, Head, Ready};
+use crate::protocol::lane::{Extent, Io};
+use crate::protocol::ledger::Ticket;
+use crate::protocol::peer::{Attachment, Peer};
+use crate::protocol::requests::{Received, Step, Subject};
+use crate::protocol::tags::Receive;
+use crate::transport::Loan;
+
+impl Engine {
+    #[inline]
+    pub(super) fn has_tasks(&self) -> bool {
+        !self.exchange.tasks.is_empty() || !self.requests.ended_steps.is_empty()
+    }
+
+    pub(super) fn run_tasks(&mut self) {
+        while self.has_tasks() {
+            let mut tasks = std::mem::take(&mut self.exchange.tasks);
+            tasks.drain(..).for_each(|task| self.run(task));
+            if self.exchange.tasks.is_empty() {
+                self.exchange.tasks = tasks;
+            }
+            while let Some((step, error)) = self.requests.ended_steps.pop() {
+                self.after_step(step, error);
+            }
+        }
+    }
+
+    fn run(&mut self, task: Task) {
+        match task {
+            Task::Acknowledge(claim) => self.answer(claim, frame::FINISHED),
+            Task::Return(claim) => self.answer(claim, frame::WITHDRAWN),
+            Task::Accept { claim, terms, received, receive } => self.accept(claim, &terms, received, receive),
+            Task::Deliver(ready, key) => self.deliver(ready, &key),
+            Task::EndOffer(ticket, error) => self.end_offer(ticket, error.as_ref()),
+            Task::EndIntake(ticket) => {
+                if let Some(intake) = self.exchange.intakes.remove(ticket) {
+                    self.release(intake.claim.peer);
+                    intake.end(&mut self.requests, Ok(()));
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, Claim { peer, offer }: Claim, kind: u8) {
+        self.with_peer(peer, |peer, io| peer.note(io.ports, Head(kind, offer).as_bytes().to_vec()));
+        self.release(peer);
+    }
+
+    fn accept(&mut self, claim: Claim, terms: &Terms, received: Received, receive: Receive) {
+        if let Err(error) = self.status(claim.peer) {
+            self.release(claim.peer);
+            return receive.fail(&mut self.requests, error);
+        }
+        let (into, len) = (receive.sink.contiguous(), received.len);
+        let ticket = self.exchange.intakes.insert(Intake {
+            claim,
+            received,
+            loan: None,
+            receive,
+            stage: Stage::Reading,
+        });
+        let is_read = len == 0
+            || self.with_peer(claim.peer, |peer, io| {
+                peer.open_rails(io.ports);
+                match (terms.scheme, into) {
+                    (Scheme::Read, Some(into)) => return read(peer, io, ticket, terms, into, len),
+                    (Scheme::Write, Some(into)) => {
+                        let loan = lend_sink(io, ticket, Span::host(into, len));
+                        ask_for_data(peer, io, ticket, loan);
+                    }
+                    _ => ask_for_data(peer, io, ticket, None),
+                }
+                false
+            });
+        if is_read {
+            self.after_step(Step::Read(ticket), None);
+        }
+    }
+
+    fn deliver(&mut self, ready: Ready, key: &[u8]) {
+        let Some(offer) = self.exchange.offers.get(ready.offer) else { return };
+        offer.intake = ready.intake;
+        let (id, source) = (offer.peer, offer.source.as_ref().and_then(|source| source.contiguous()));
+        let source = source.map(|bytes| (bytes.as_ptr().cast_mut(), bytes.len()));
+        let writes = self.with_peer(id, |peer, io| {
+            if ready.cannot_attach != 0 {
+                peer.stop_offering_attachment();
+            }
+            let Some((local, len)) = source else { return false };
+            let Some((key, _)) = usable_key(key, ready.offset.get(), len) else { return false };
+            let access =
+                Access { action: Action::Put, local, len, region: key.region(), offset: ready.offset.get() };
+            let step = io.requests.start(Subject::Step(Step::Write(ready.offer)));
+            peer.access_unordered(io, access, &key, step);
+            peer.confirm(io, Extent::Accesses, Some(step));
+            io.requests.finish_part(step);
+            true
+        });
+        if !writes {
+            self.pipeline(ready.offer, ready.in_order != 0);
+        }
+    }
+
+    fn pipeline(&mut self, ticket: Ticket, in_order: bool) {
+        let Some(offer) = self.exchange.offers.get(ticket) else { return };
+        let (id, intake, request) = (offer.peer, offer.intake, offer.request);
+        let source = offer.source.take().expect("the answer was checked");
+        self.with_peer(id, |peer, io| peer.pipeline(io, intake, source, in_order, request));
+        self.end_offer(ticket, None);
+    }
+
+    fn end_offer(&mut self, ticket: Ticket, error: Option<&Error>) {
+        if let Some(offer) = self.exchange.offers.remove(ticket) {
+            self.peers.all[offer.peer].outbox.offers -= 1;
+            offer.end(&mut self.requests, error);
+        }
+    }
+
+    /// If the peer has failed, the offer or the intake is gone already.
+    fn after_step(&mut self, step: Step, error: Option<Error>) {
+        if let Some(error) = &error {
+            emit!(Debug, "a rendezvous goes on by copying: {error}");
+        }
+        match (step, error) {
+            (Step::Read(ticket), None) => {
+                if let Some(intake) = self.exchange.intakes.remove(ticket) {
+                    self.answer(intake.claim, frame::FINISHED);
+                    intake.end(&mut self.requests, Ok(()));
+                }
+            }
+            (Step::Read(ticket), Some(_)) => {
+                if let Some(id) = self.exchange.intakes.get(ticket).map(|intake| intake.claim.peer) {
+                    self.with_peer(id, |peer, io| ask_for_data(peer, io, ticket, None));
+                }
+            }
+            (Step::Write(ticket), None) => {
+                if let Some((id, intake)) =
+                    self.exchange.offers.get(ticket).map(|offer| (offer.peer, offer.intake))
+                {
+                    self.with_peer(id, |peer, io| {
+                        peer.note(io.ports, Head(frame::WRITTEN, intake).as_bytes().to_vec())
+                    });
+                    self.end_offer(ticket, None);
+                }
+            }
+            (Step::Write(ticket), Some(_)) => self.pipeline(ticket, false),
+        }
+    }
+}
+
+/// The key, and the address of the range at its owner, if the CPU can reach that range with it.
+fn usable_key(key: &[u8], offset: u64, len: usize) -> Option<(RemoteKey, usize)> {
+    let key = Some(key).filter(|key| !key.is_empty()).and_then(|key| RemoteKey::unpack(key, None).ok())?;
+    let address = key.locate(offset, len, 1).ok().filter(|_| key.kind() == MemoryKind::Host)?;
+    Some((key, address))
+}
+
+/// Starts to fill the intake, and returns whether that is done already.
+fn read(peer: &mut Peer, io: &mut Io<'_>, ticket: Ticket, terms: &Terms, into: *mut u8, len: usize) -> bool {
+    if let Some((key, address)) = usable_key(&terms.key, terms.offset, len) {
+        match attach(peer, io, address, into, len) {
+            Some(Ok(())) => return true,
+            Some(Err(error)) => {
+                if std::mem::replace(&mut peer.attachment, Attachment::Refused) != Attachment::Refused {
+                    emit!(Info, "{peer}: copying instead of using cma: {error}");
+                }
+            }
+            None => {
+                let access = Access {
+                    action: Action::Get,
+                    local: into,
+                    len,
+                    region: key.region(),
+                    offset: terms.offset,
+                };
+                let step = io.requests.start(Subject::Step(Step::Read(ticket)));
+                peer.access_unordered(io, access, &key, step);
+                io.requests.finish_part(step);
+                return false;
+            }
+        }
+    }
+    ask_for_data(peer, io, ticket, None);
+    false
+}
+
+/// Copies from the peer's process. `None` if no transport could try.
+fn attach(peer: &mut Peer, io: &mut Io<'_>, address: usize, into: *mut u8, len: usize) -> Option<Result<()>> {
+    let (port, ports) = (io.ports.attaching()?, &mut io.ports.all);
+    let wire = peer
+        .lanes
+        .iter()
+        .filter_map(|lane| lane.wire())
+        .find(|wire| ports[wire.port].attributes.knows_processes)?;
+    let unknown = || Error::System("its process has left, or is in another PID namespace".into());
+    let process = match peer.attachment {
+        Attachment::Works(process) => Some(process),
+        Attachment::Untried => ports[wire.port].interface.peer_process(wire.link),
+        Attachment::Refused => None,
+    };
+    Some(process.ok_or_else(unknown).and_then(|process| {
+        // SAFETY: `into` is the intake's sink, which was checked to hold `len` bytes.
+        unsafe { ports[port].interface.attach(process, address, into, len) }?;
+        // A peer closes its links before it takes a buffer back unread, so these bytes were still lent.
+        peer.attachment =
+            Attachment::Works(ports[wire.port].interface.peer_process(wire.link).ok_or_else(unknown)?);
+        Ok(())
+    }))
+}
+
+fn lend_sink(io: &mut Io<'_>, ticket: Ticket, span: Span) -> Option<Loan> {
+    let sink = &io.exchange.intakes.get(ticket)?.receive.sink;
+    // SAFETY: the intake drops the loan before it gives the sink back.
+    let loan = unsafe { io.registrar.lend(span, sink.region()) };
+    loan.inspect_err(|error| emit!(Debug, "copying instead: {error}"))
+        .ok()
+        .filter(|loan| loan.key.len() <= frame::MAX_KEY)
+}
+
+/// Tells the sender to write to the loan, or else to send chunks.
+fn ask_for_data(peer: &mut Peer, io: &mut Io<'_>, ticket: Ticket, loan: Option<Loan>) {
+    let intake = io.exchange.intakes.get(ticket).expect("the caller has it");
+    let Loan { region, key, offset } = loan.unwrap_or_default();
+    (intake.stage, intake.loan) = (Stage::Awaiting(0), region);
+    let ready = Ready {
+        offer: intake.claim.offer,
+        intake: ticket,
+        offset: offset.into(),
+        in_order: intake.receive.sink.contiguous().is_none().into(),
+        cannot_attach: (peer.attachment == Attachment::Refused).into(),
+    };
+    peer.note(io.ports, [Head(frame::READY, ready).as_bytes(), &key].concat());
+}

@@ -1,0 +1,209 @@
+//! Accesses on one connection: their routes, and fences across lanes.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use super::{MAIN, Peer};
+use crate::config::MAX_RAILS;
+use crate::memory::{Access, Action, MemoryKind, RawBytes, RemoteKey};
+use crate::protocol::lane::{Extent, Io, Outgoing};
+use crate::protocol::ports::Ports;
+use crate::protocol::requests::RequestId;
+use crate::protocol::{frame, rails};
+
+/// Counts a worker's fences. Operations of one epoch are unordered.
+pub type Epoch = u64;
+
+/// An operation that waits behind a fence, or for the connection's first lane.
+pub enum Held {
+    Access(Access, RemoteKey, RequestId),
+    Frame(Vec<u8>),
+    Flush(Extent, RequestId),
+}
+
+/// Frames on the main lane are applied in order, so a fence among them costs nothing. On any other path,
+/// what follows a fence waits until what precedes it is complete.
+#[derive(Default)]
+pub struct Order {
+    epoch: Epoch,
+    /// A fence has not been waited for.
+    fenced: bool,
+    /// Something may be under way that a later frame on the main lane could overtake.
+    scattered: bool,
+    /// The lanes have been asked to confirm.
+    draining: bool,
+}
+
+impl Peer {
+    /// Whether some lane can carry out this access to memory that the CPU cannot touch.
+    pub fn reaches_device(&self, ports: &Ports, action: Action, key: &RemoteKey) -> bool {
+        !self.lanes.is_empty() && self.offload_key(ports, MAIN, action, key).is_some()
+    }
+
+    /// Takes over one part of the request.
+    #[inline]
+    pub fn access(&mut self, io: &mut Io<'_>, access: Access, key: &RemoteKey, request: RequestId) {
+        if !(self.held.is_empty() && self.try_access(io, io.epoch, access, key, request)) {
+            self.held.push_back((io.epoch, Held::Access(access, key.clone(), request)));
+        }
+    }
+
+    /// Sends an active message of one frame, or keeps a copy. The credit has been spent already.
+    #[inline]
+    pub fn submit_frame(&mut self, io: &mut Io<'_>, parts: &[RawBytes<'_>]) {
+        match self.held.is_empty() && self.may_start(io, io.epoch, true) {
+            true => self.lane(io.ports, MAIN).submit_frame(io.ports, parts),
+            false => self.held.push_back((io.epoch, Held::Frame(RawBytes::concat(parts)))),
+        }
+    }
+
+    /// Whether a message that starts now would overtake nothing that it must follow.
+    #[inline]
+    pub(super) fn is_clear(&mut self, io: &mut Io<'_>) -> bool {
+        self.held.is_empty() && self.may_start(io, io.epoch, true) && !self.lane(io.ports, MAIN).has_queue()
+    }
+
+    /// Adds to the request the parts that wait for all that has been given to the lanes or is held.
+    pub(super) fn flush_lanes(&mut self, io: &mut Io<'_>, extent: Extent, request: RequestId) {
+        match self.held.is_empty() {
+            true => self.confirm(io, extent, Some(request)),
+            false => self.held.push_back((0, Held::Flush(extent, io.requests.add_part(request)))),
+        }
+    }
+
+    pub fn confirm(&mut self, io: &mut Io<'_>, extent: Extent, request: Option<RequestId>) {
+        self.lanes.iter_mut().for_each(|lane| lane.confirm(io, extent, request));
+    }
+
+    pub(super) fn release_held(&mut self, io: &mut Io<'_>) {
+        while let Some((epoch, held)) = self.held.pop_front() {
+            if !self.try_release(io, epoch, &held) {
+                self.held.push_front((epoch, held));
+                break;
+            }
+        }
+    }
+
+    fn try_release(&mut self, io: &mut Io<'_>, epoch: Epoch, held: &Held) -> bool {
+        match *held {
+            Held::Access(access, ref key, request) => {
+                return self.try_access(io, epoch, access, key, request);
+            }
+            Held::Frame(_) if !self.may_start(io, epoch, true) => return false,
+            Held::Frame(ref frame) => self.lane(io.ports, MAIN).submit_frame(io.ports, &[frame[..].into()]),
+            Held::Flush(extent, request) => {
+                self.confirm(io, extent, Some(request));
+                io.requests.finish_part(request);
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn try_access(
+        &mut self,
+        io: &mut Io<'_>,
+        epoch: Epoch,
+        access: Access,
+        key: &RemoteKey,
+        request: RequestId,
+    ) -> bool {
+        if self.lanes.is_empty() {
+            return false;
+        }
+        if let Some(start) = key.mapped() {
+            if !self.may_start(io, epoch, false) {
+                return false;
+            }
+            // SAFETY: the key has checked range and alignment, and holds the mapping.
+            unsafe { access.perform(start.as_ptr().wrapping_add(access.offset as usize)) };
+        } else {
+            let shares = self.route(io.ports, &access, key);
+            let in_frames =
+                shares[0] == access.len && self.offload_key(io.ports, MAIN, access.action, key).is_none();
+            if !self.may_start(io, epoch, in_frames) {
+                return false;
+            }
+            // The target reads for a get only when it sends the reply, so later frames can overtake that.
+            self.order.scattered |= !in_frames || matches!(access.action, Action::Get);
+            self.spread(io, access, shares, key, request);
+        }
+        io.requests.finish_part(request);
+        true
+    }
+
+    /// Adds to the request the parts of an access that a rendezvous makes, and that no fence concerns.
+    pub fn access_unordered(&mut self, io: &mut Io<'_>, access: Access, key: &RemoteKey, request: RequestId) {
+        self.spread(io, access, self.route(io.ports, &access, key), key, request);
+    }
+
+    #[inline]
+    fn spread(
+        &mut self,
+        io: &mut Io<'_>,
+        mut access: Access,
+        shares: [usize; MAX_RAILS],
+        key: &RemoteKey,
+        request: RequestId,
+    ) {
+        for (rail, share) in shares.into_iter().enumerate().filter(|&(_, share)| share > 0) {
+            let (index, part, request) =
+                (self.rails[rail], access.take_front(share), io.requests.add_part(request));
+            let item = match self.offload_key(io.ports, index, part.action, key) {
+                Some(transport_key) => Outgoing::Offloaded(part, transport_key.clone(), request),
+                None => Outgoing::Access(part, request),
+            };
+            self.lane(io.ports, index).submit(io, item);
+        }
+    }
+
+    #[inline]
+    fn route(&self, ports: &Ports, access: &Access, key: &RemoteKey) -> [usize; MAX_RAILS] {
+        self.shares(access.len, |lane| {
+            key.kind() == MemoryKind::Host || self.offload_key(ports, lane, access.action, key).is_some()
+        })
+    }
+
+    /// The bytes for each rail, of those before the first that is not `usable`.
+    #[inline]
+    pub(super) fn shares(&self, len: usize, usable: impl Fn(usize) -> bool) -> [usize; MAX_RAILS] {
+        if self.rails.len() == 1 || len <= frame::GRAIN {
+            return std::array::from_fn(|rail| if rail == 0 { len } else { 0 });
+        }
+        let usable = self.rails.iter().take_while(|&&lane| lane == MAIN || usable(lane));
+        rails::shares(len, &Vec::from_iter(usable.map(|&lane| self.lanes[lane].cost)))
+    }
+
+    #[inline]
+    fn offload_key<'k>(
+        &self,
+        ports: &Ports,
+        lane: usize,
+        action: Action,
+        key: &'k RemoteKey,
+    ) -> Option<&'k Arc<[u8]>> {
+        let lane = &self.lanes[lane];
+        let offloads = ports.all[lane.port].attributes.offloads;
+        offloads.covers(action, key.kind()).then(|| key.transport_key(lane.remote_interface))?
+    }
+
+    /// Whether the fences before an operation let it start. `in_frames`: it is all frames on the main lane.
+    #[inline]
+    fn may_start(&mut self, io: &mut Io<'_>, epoch: Epoch, in_frames: bool) -> bool {
+        self.order.fenced |= std::mem::replace(&mut self.order.epoch, epoch) != epoch;
+        if (self.order.fenced || self.order.scattered)
+            && self.lanes.iter().all(|lane| lane.is_settled(Extent::Accesses))
+        {
+            // Mapped accesses are complete at once, but the CPU may still reorder them.
+            fence(Ordering::AcqRel);
+            self.order = Order { epoch, ..Order::default() };
+        }
+        if !self.order.fenced || (in_frames && !self.order.scattered) {
+            return true;
+        }
+        if !std::mem::replace(&mut self.order.draining, true) {
+            self.confirm(io, Extent::Accesses, None);
+        }
+        false
+    }
+}

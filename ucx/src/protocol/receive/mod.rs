@@ -1,0 +1,230 @@
+//! What a worker does with the frames that arrive. Nothing in them is trusted.
+
+mod accesses;
+mod messages;
+mod rendezvous;
+
+use zerocopy::little_endian::U64;
+
+use super::PeerId;
+use super::exchange::Exchange;
+use super::frame::{self, Get, Target};
+use super::lane::{Lane, Reply};
+use super::mailbox::Mailbox;
+use super::peer::Peer;
+use super::peers::Peers;
+use super::ports;
+use super::requests::Requests;
+use crate::error::{Error, Result};
+use crate::logging::emit;
+use crate::memory::{RawBytes, RawSink, RegionTable, Regions};
+use crate::transport::{Attributes, Inbox, Landing, LinkId, Session, Station};
+use accesses::{open_get, queue_reply, refuse_write};
+pub use messages::Inflow;
+
+/// How a peer broke the protocol.
+type Violation = &'static str;
+
+const SHORT: Violation = "a frame is cut short";
+const UNASKED: Violation = "a reply answers nothing";
+
+/// The inbox for one poll of one interface.
+pub struct Receiver<'a> {
+    pub port: usize,
+    pub attributes: &'a Attributes,
+    pub lanes: &'a mut Vec<Option<(PeerId, usize)>>,
+    pub peers: &'a mut Peers,
+    pub effects: Effects<'a>,
+}
+
+/// What frames act on, apart from their peer.
+pub struct Effects<'a> {
+    pub requests: &'a mut Requests,
+    pub mailbox: &'a mut Mailbox,
+    pub exchange: &'a mut Exchange,
+    pub table: &'a RegionTable,
+    /// Taken at the first access, and held until the poll ends.
+    pub regions: Option<Regions<'a>>,
+    /// The last receive has been used up, so further messages would have to be copied aside.
+    pub out_of_receives: bool,
+}
+
+/// The bytes after a head: still to be copied, or already at their landing.
+#[derive(Clone, Copy)]
+enum Payload<'a> {
+    Here(RawBytes<'a>),
+    Landed(usize),
+}
+
+impl Payload<'_> {
+    #[inline]
+    fn len(&self) -> usize {
+        match self {
+            Self::Here(bytes) => bytes.len(),
+            Self::Landed(len) => *len,
+        }
+    }
+
+    /// # Safety
+    /// `target` must be writable for `self.len()` bytes.
+    #[inline]
+    unsafe fn place(self, target: *mut u8) {
+        if let Self::Here(bytes) = self {
+            // SAFETY: the caller's promise.
+            unsafe { bytes.copy_to(target) };
+        }
+    }
+
+    #[inline]
+    fn write(self, sink: &mut RawSink, offset: usize) {
+        if let Self::Here(bytes) = self {
+            sink.write(offset, bytes);
+        }
+    }
+}
+
+impl<'a> Receiver<'a> {
+    /// Runs `act` for the link's peer and lane, unless the peer has failed. A violation fails it.
+    #[inline]
+    fn on_lane<T>(
+        &mut self,
+        link: LinkId,
+        act: impl FnOnce(&mut Effects<'a>, &mut Peer, usize) -> Result<T, Violation>,
+    ) -> Option<T> {
+        let (id, lane) = (*self.lanes.get(link)?)?;
+        let peer = Some(&mut self.peers.all[id]).filter(|peer| peer.failure.is_none())?;
+        let outcome = act(&mut self.effects, peer, lane).map_err(|violation| {
+            emit!(Warn, "{peer} broke the protocol: {violation}");
+            peer.fail(format_args!("{}: the peer broke the protocol: {violation}", self.attributes));
+        });
+        self.peers.check_backlog(id);
+        outcome.ok()
+    }
+}
+
+impl Inbox for Receiver<'_> {
+    fn accepted(&mut self, link: LinkId, from: Station, session: Session) {
+        emit!(Debug, "worker {}: called over {}", from.worker, self.attributes);
+        let max_rails = self.peers.max_rails;
+        let peer = self.peers.answer(from.worker, session);
+        let index = peer.add_lane(Lane::new(self.port, self.attributes, from.interface), max_rails);
+        (peer.lanes[index].link, peer.lanes[index].uncalled) = (Some(link), None);
+        let id = peer.id;
+        ports::assign(self.lanes, link, id, index);
+        self.peers.check_backlog(id);
+    }
+
+    #[inline]
+    fn wants_pause(&self) -> bool {
+        self.effects.out_of_receives
+    }
+
+    fn frame(&mut self, link: LinkId, frame: RawBytes<'_>) {
+        self.on_lane(link, |effects, peer, lane| effects.apply(peer, lane, frame, None));
+    }
+
+    fn landing(&mut self, link: LinkId, start: RawBytes<'_>, frame_len: usize) -> Option<Landing> {
+        self.on_lane(link, |effects, peer, lane| effects.landing(peer, lane, start, frame_len))?
+    }
+
+    fn landed(&mut self, link: LinkId, start: RawBytes<'_>, frame_len: usize) {
+        self.on_lane(link, |effects, peer, lane| {
+            effects.apply(peer, lane, start, Some(frame_len - start.len()))
+        });
+    }
+
+    fn completed(&mut self, link: LinkId, outcome: Result<()>) {
+        self.on_lane(link, |effects, peer, lane| {
+            peer.lanes[lane].posted.end_oldest(effects.requests, outcome.as_ref().err());
+            Ok(())
+        });
+    }
+
+    fn failed(&mut self, link: LinkId, reason: &str) {
+        let attributes = self.attributes;
+        self.on_lane(link, |_, peer, _| {
+            peer.fail(format_args!("{attributes}: {reason}"));
+            Ok(())
+        });
+    }
+}
+
+impl Effects<'_> {
+    fn landing(
+        &mut self,
+        peer: &mut Peer,
+        index: usize,
+        mut start: RawBytes<'_>,
+        frame_len: usize,
+    ) -> Result<Option<Landing>, Violation> {
+        let shown = start.len();
+        // Of a frame whose head has been taken off `start`.
+        let payload_len = |start: RawBytes<'_>| frame_len - (shown - start.len());
+        let payload = match start.take().ok_or(SHORT)? {
+            frame::PUT | frame::PUT_AND_ASK => {
+                self.resolve(start.take().ok_or(SHORT)?, payload_len(start), 1)
+            }
+            frame::DATA => open_get(&mut peer.lanes[index], payload_len(start)).map(|get| get.local),
+            frame::PARCEL => {
+                self.parcel_landing(peer, index, start.take().ok_or(SHORT)?, payload_len(start))?
+            }
+            frame::MORE => messages::landing(peer, index, start.take().ok_or(SHORT)?, payload_len(start)),
+            frame::STREAM => peer.stream.landing(payload_len(start)),
+            frame::CHUNK => self.chunk_landing(peer, start.take().ok_or(SHORT)?, payload_len(start)),
+            _ => None,
+        };
+        Ok(payload.map(|payload| Landing { head_len: shown - start.len(), payload }))
+    }
+
+    /// If the payload has landed, `bytes` is only the frame's start, and `landed` counts the rest.
+    #[inline]
+    fn apply(
+        &mut self,
+        peer: &mut Peer,
+        index: usize,
+        mut bytes: RawBytes<'_>,
+        landed: Option<usize>,
+    ) -> Result<(), Violation> {
+        let payload = |bytes| landed.map_or(Payload::Here(bytes), |rest| Payload::Landed(bytes.len() + rest));
+        let lane = &mut peer.lanes[index];
+        match bytes.take().ok_or(SHORT)? {
+            kind @ (frame::PUT | frame::PUT_AND_ASK) => {
+                let target = bytes.take().ok_or(SHORT)?;
+                self.put(lane, target, payload(bytes))?;
+                if kind == frame::PUT_AND_ASK {
+                    queue_reply(lane, Reply::Bare(frame::ACK))?;
+                }
+            }
+            frame::GET => {
+                let Get { target: Target { region, offset }, len } = bytes.take().ok_or(SHORT)?;
+                let len = usize::try_from(len.get()).unwrap_or(usize::MAX);
+                queue_reply(lane, Reply::Data { region, offset: offset.get(), len })?;
+            }
+            kind @ (frame::UPDATE | frame::FETCH) => match (kind, self.update(bytes.take().ok_or(SHORT)?)?) {
+                (frame::UPDATE, Some(_)) => {}
+                (frame::UPDATE, None) => refuse_write(lane)?,
+                (_, before) => queue_reply(lane, before.map_or(Reply::Bare(frame::REFUSED), Reply::Value))?,
+            },
+            frame::ASK => queue_reply(lane, Reply::Bare(frame::ACK))?,
+            frame::MESSAGE => self.message(peer, bytes.take().ok_or(SHORT)?, bytes)?,
+            frame::TAGGED => self.tagged(peer, bytes.take::<U64>().ok_or(SHORT)?.get(), bytes)?,
+            frame::PARCEL => self.parcel(peer, index, bytes.take().ok_or(SHORT)?, payload(bytes))?,
+            frame::MORE => self.more(peer, index, bytes.take().ok_or(SHORT)?, payload(bytes))?,
+            frame::STREAM => self.stream(peer, payload(bytes))?,
+            frame::READY => self.ready(peer, bytes.take().ok_or(SHORT)?, bytes)?,
+            frame::CHUNK => self.chunk(peer, bytes.take().ok_or(SHORT)?, payload(bytes))?,
+            frame::WRITTEN => self.written(peer, bytes.take().ok_or(SHORT)?)?,
+            frame::FINISHED => self.end_offer(peer, bytes.take().ok_or(SHORT)?, None)?,
+            frame::WITHDRAWN => self.end_offer(peer, bytes.take().ok_or(SHORT)?, Some(Error::Cancelled))?,
+            frame::WITHDRAW => self.withdraw(peer, bytes.take().ok_or(SHORT)?),
+            frame::BYE => peer.hear_bye(self.requests, self.exchange),
+            frame::DONE => peer.parting.heard_done = true,
+            frame::CREDIT => peer.credits.deposit(bytes.take().ok_or(SHORT)?),
+            frame::DATA => self.data(lane, payload(bytes))?,
+            frame::WRITE_REFUSED => self.requests.note_unheard(peer.id, &Error::Refused),
+            kind @ (frame::VALUE | frame::ACK | frame::REFUSED) => self.answer(lane, kind, bytes)?,
+            _ => return Err("a frame is of an unknown kind"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! Other processes of this host: who they are, and reading their memory.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Pid;
+
+/// The process at the other end of a Unix socket, unless it has hung up or is in a PID namespace that this
+/// one cannot see.
+pub fn at_other_end(socket: &OwnedFd) -> Option<Pid> {
+    if poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0) {
+        return None;
+    }
+    let (mut peer, mut len) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+    // SAFETY: `peer` has `len` bytes. rustix's wrapper would not do, since its id cannot be zero.
+    let status = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut len,
+        )
+    };
+    Pid::from_raw(peer.pid).filter(|_| status == 0)
+}
+
+/// Copies `len` bytes at `address` in another process.
+///
+/// # Safety
+/// `into` must be writable for `len` bytes.
+pub unsafe fn read(process: Pid, address: usize, into: *mut u8, len: usize) -> io::Result<()> {
+    let mut done = 0;
+    // One call moves at most 2 GiB, and stops short of a bad page.
+    while done < len {
+        let rest =
+            |start: *mut u8| libc::iovec { iov_base: start.wrapping_add(done).cast(), iov_len: len - done };
+        let (local, remote) = (rest(into), rest(std::ptr::without_provenance_mut(address)));
+        // SAFETY: the caller's promise covers the local range, and the kernel checks the remote one.
+        match unsafe { libc::process_vm_readv(process.as_raw_pid(), &local, 1, &remote, 1, 0) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count as usize,
+        }
+    }
+    Ok(())
+}

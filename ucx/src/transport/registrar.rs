@@ -1,0 +1,50 @@
+//! Registering memory with a context and with all its transports.
+
+use std::sync::Arc;
+
+use super::Transport;
+use crate::error::{Error, Result};
+use crate::memory::{Backing, Region, Registry, Span};
+
+pub struct Registrar {
+    pub transports: Vec<Box<dyn Transport>>,
+    pub registry: Arc<Registry>,
+}
+
+/// A buffer that a peer may reach during one rendezvous.
+#[derive(Default)]
+pub struct Loan {
+    /// Absent if the buffer was registered already. Dropping it waits for polls, so no poll may drop it.
+    pub region: Option<Region>,
+    pub key: Vec<u8>,
+    /// Where the buffer starts in the region that the key names.
+    pub offset: u64,
+}
+
+impl Registrar {
+    /// # Safety
+    /// `span` must stay valid until the region is dropped.
+    pub unsafe fn add(&self, span: Span, backing: Backing) -> Result<Region> {
+        if span.start.is_null() {
+            return Err(Error::Invalid("a region cannot start at the null pointer".into()));
+        }
+        let mut registrations = Vec::new();
+        for (transport, index) in self.transports.iter().zip(0..) {
+            registrations.extend(transport.register(span)?.map(|registration| (index, registration)));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.registry.add(span, backing, registrations) }
+    }
+
+    /// # Safety
+    /// `span` must stay valid until the loan is dropped, and lie in `within` if there is one.
+    pub unsafe fn lend(&self, span: Span, within: Option<&Region>) -> Result<Loan> {
+        if let Some(region) = within.filter(|region| region.is_in(&self.registry)) {
+            let offset = (span.start.addr() - region.as_ptr().addr()) as u64;
+            return Ok(Loan { region: None, key: region.key().to_vec(), offset });
+        }
+        // SAFETY: the caller's promise.
+        let region = unsafe { self.add(span, Backing::default()) }?;
+        Ok(Loan { key: region.key().to_vec(), region: Some(region), offset: 0 })
+    }
+}

@@ -1,0 +1,41 @@
+//! The socket options that the `UCX_TCP_*` variables set.
+
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rustix::net::sockopt;
+
+use crate::config::Config;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// The quiet time before the first probe, and the time between probes.
+    keep_alive: Option<(Duration, Duration)>,
+    probes: u32,
+    send_buffer: Option<usize>,
+    receive_buffer: Option<usize>,
+}
+
+impl Options {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            keep_alive: config.tcp_keep_idle.0.zip(config.tcp_keep_interval.0),
+            probes: config.tcp_keep_count.0 as u32,
+            send_buffer: config.tcp_send_buffer.bytes(),
+            receive_buffer: config.tcp_receive_buffer.bytes(),
+        }
+    }
+
+    pub fn apply(&self, socket: &OwnedFd) -> rustix::io::Result<()> {
+        sockopt::set_tcp_nodelay(socket, true)?;
+        // The peer's kernel answers these probes, so a process that is only stopped does not count as dead.
+        if let Some((idle, interval)) = self.keep_alive {
+            sockopt::set_socket_keepalive(socket, true)?;
+            sockopt::set_tcp_keepidle(socket, idle)?;
+            sockopt::set_tcp_keepintvl(socket, interval)?;
+            sockopt::set_tcp_keepcnt(socket, self.probes)?;
+        }
+        self.send_buffer.map_or(Ok(()), |bytes| sockopt::set_socket_send_buffer_size(socket, bytes))?;
+        self.receive_buffer.map_or(Ok(()), |bytes| sockopt::set_socket_recv_buffer_size(socket, bytes))
+    }
+}

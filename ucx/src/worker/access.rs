@@ -1,0 +1,129 @@
+//! Puts, gets, atomics and flushes on one endpoint.
+
+use super::endpoint::Endpoint;
+use super::request::{Request, finish};
+use crate::error::Result;
+use crate::memory::{Access, Action, Atomic, RemoteKey, Word};
+use crate::protocol::{Extent, Started};
+
+/// Offsets count from the start of the region that the key names, and are checked before anything is sent.
+impl Endpoint {
+    /// Writes to the peer's memory. On return `source` may be reused; a flush waits for its arrival.
+    #[inline]
+    pub fn put(&self, key: &RemoteKey, offset: usize, source: &[u8]) -> Result<()> {
+        // SAFETY: the source is only read, and is borrowed until the operation has finished.
+        finish(self.worker(), unsafe {
+            self.start(Action::Put, key, offset, source.as_ptr().cast_mut(), source.len())
+        }?)
+    }
+
+    /// Reads the peer's memory.
+    #[inline]
+    pub fn get(&self, key: &RemoteKey, offset: usize, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the buffer is borrowed until the operation has finished.
+        finish(self.worker(), unsafe { self.start(Action::Get, key, offset, into.as_mut_ptr(), into.len()) }?)
+    }
+
+    /// Applies an atomic operation to an aligned word, and returns what the word held before.
+    #[inline]
+    pub fn fetch<W: Word>(&self, key: &RemoteKey, offset: usize, atomic: Atomic<W>) -> Result<W> {
+        let (action, mut before) = (Action::Atomic(atomic.into()), W::default());
+        // SAFETY: `before` outlives the operation.
+        finish(self.worker(), unsafe {
+            self.start(action, key, offset, (&raw mut before).cast(), size_of::<W>())
+        }?)?;
+        Ok(before)
+    }
+
+    /// Applies an atomic operation to an aligned word. A flush waits for it to take effect.
+    #[inline]
+    pub fn post<W: Word>(&self, key: &RemoteKey, offset: usize, atomic: Atomic<W>) -> Result<()> {
+        let action = Action::Atomic(atomic.into());
+        // SAFETY: there is no local buffer.
+        finish(self.worker(), unsafe {
+            self.start(action, key, offset, std::ptr::null_mut(), size_of::<W>())
+        }?)
+    }
+
+    /// Starts a put. The request completes when the source may be reused.
+    ///
+    /// # Safety
+    /// `source` must stay readable for `len` bytes until the request, or a later flush, has completed.
+    #[inline]
+    pub unsafe fn start_put(
+        &self,
+        key: &RemoteKey,
+        offset: usize,
+        source: *const u8,
+        len: usize,
+    ) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        Ok(Request::one_sided(self.worker(), unsafe {
+            self.start(Action::Put, key, offset, source.cast_mut(), len)
+        }?))
+    }
+
+    /// Starts a get.
+    ///
+    /// # Safety
+    /// `into` must stay writable for `len` bytes, and otherwise unused, until the request or a later flush
+    /// has completed.
+    #[inline]
+    pub unsafe fn start_get(
+        &self,
+        key: &RemoteKey,
+        offset: usize,
+        into: *mut u8,
+        len: usize,
+    ) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        Ok(Request::one_sided(self.worker(), unsafe { self.start(Action::Get, key, offset, into, len) }?))
+    }
+
+    /// Starts an atomic operation that stores the word's old value in `before`, unless that is null.
+    ///
+    /// # Safety
+    /// `before` must stay writable, and otherwise unused, until the request or a later flush has completed.
+    #[inline]
+    pub unsafe fn start_atomic<W: Word>(
+        &self,
+        key: &RemoteKey,
+        offset: usize,
+        atomic: Atomic<W>,
+        before: *mut W,
+    ) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        let started =
+            unsafe { self.start(Action::Atomic(atomic.into()), key, offset, before.cast(), size_of::<W>()) }?;
+        Ok(Request::one_sided(self.worker(), started))
+    }
+
+    /// # Safety
+    /// `local` must stay valid for `len` bytes until the operation has completed.
+    unsafe fn start(
+        &self,
+        action: Action,
+        key: &RemoteKey,
+        offset: usize,
+        local: *mut u8,
+        len: usize,
+    ) -> Result<Started> {
+        let access = Access { action, local, len, region: key.region(), offset: offset as u64 };
+        key.locate(access.offset, len, access.alignment())?;
+        self.worker().shared().start(|engine| engine.access(self.peer(), access, key))
+    }
+
+    /// Like [`Worker::flush`](crate::Worker::flush), for this endpoint alone.
+    pub fn flush(&self) -> Result<()> {
+        finish(self.worker(), self.confirm()?)
+    }
+
+    /// Starts a [`flush`](Self::flush).
+    pub fn start_flush(&self) -> Result<Request> {
+        Ok(Request::one_sided(self.worker(), self.confirm()?))
+    }
+
+    fn confirm(&self) -> Result<Started> {
+        self.worker().shared().start_flush(|engine| engine.flush_peer(self.peer(), Extent::Accesses))
+    }
+}

@@ -1,0 +1,173 @@
+//! Active messages: sending them, and what their handlers see.
+
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+
+use super::endpoint::Endpoint;
+use super::handle::Worker;
+use super::handlers;
+use super::operation::Operation;
+use super::parcel::{Parcel, no_memory};
+use super::request::{finish, finish_quietly};
+use crate::error::{Error, Result};
+use crate::memory::{Sink, Source, Store};
+use crate::protocol::choice::Protocol;
+use crate::protocol::{Begun, Class, Letter, MAX_PARKED, NodeId, Payload, PeerId, Received, Service};
+
+impl Endpoint {
+    /// Sends an active message of any length to the peer's handler for `id`, without waiting for that handler.
+    /// While the peer has no room for it, this waits and runs handlers. Inside a handler it fails instead.
+    #[inline]
+    pub fn send(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<()> {
+        send(self.worker(), self.peer(), (Class::Request, id), header, payload)
+    }
+
+    /// Like [`send`](Self::send), but returns false instead of waiting.
+    pub fn try_send(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<bool> {
+        try_send(self.worker(), self.peer(), (Class::Request, id), header, payload, Protocol::Copy)
+    }
+
+    /// Like [`send`](Self::send), from any kind of source and by the cheapest protocol. A long payload stays
+    /// here until the handler asks for it, unless the send itself comes from a handler.
+    #[inline]
+    pub fn send_active<'buffer>(
+        &self,
+        id: u8,
+        header: &[u8],
+        payload: impl Into<Source<'buffer>>,
+    ) -> Operation<'_, 'buffer, ()> {
+        // Two handlers that each waited for the other would never return.
+        let eager = !handlers::may_nest(Class::Request);
+        let service = Service::Active { class: Class::Request, id, header: header.to_vec(), eager };
+        Operation::send(self.worker(), self.peer(), service, payload.into())
+    }
+}
+
+#[inline]
+fn try_send(
+    worker: &Worker,
+    peer: PeerId,
+    to: (Class, u8),
+    header: &[u8],
+    payload: &[u8],
+    protocol: Protocol,
+) -> Result<bool> {
+    // SAFETY: the payload is borrowed until the operation has finished.
+    let started = worker
+        .shared()
+        .start(|engine| unsafe { engine.send_eagerly(peer, to, header, payload, protocol) })?;
+    started.map_or(Ok(false), |started| finish(worker, started).map(|()| true))
+}
+
+#[inline]
+fn send(
+    worker: &Worker,
+    peer: PeerId,
+    to @ (class, _): (Class, u8),
+    header: &[u8],
+    payload: &[u8],
+) -> Result<()> {
+    let protocol = if payload.len() <= MAX_PARKED { Protocol::Copy } else { Protocol::ZeroCopy };
+    while !try_send(worker, peer, to, header, payload, protocol)? {
+        if !handlers::may_nest(class) {
+            return Err(Error::WouldDeadlock);
+        }
+        worker.wait_until(|| worker.shared().engine.lock().can_send(peer, class));
+    }
+    Ok(())
+}
+
+/// An active message, as its handler sees it. A payload that the handler does not ask for is dropped.
+pub struct Message<'a> {
+    worker: &'a Worker,
+    class: Class,
+    letter: Letter<'a>,
+    /// The payload, while it is at the sender and nobody has asked for it.
+    offered: Cell<Option<NodeId>>,
+    fetched: OnceCell<Result<Store>>,
+}
+
+impl<'a> Message<'a> {
+    #[inline]
+    pub(super) fn new(worker: &'a Worker, class: Class, letter: Letter<'a>) -> Self {
+        let offered =
+            if let Payload::Offered { arrival, .. } = letter.payload { Some(arrival) } else { None };
+        Self { worker, class, letter, offered: offered.into(), fetched: OnceCell::new() }
+    }
+
+    /// The header, as it was sent.
+    #[inline]
+    pub fn header(&self) -> &[u8] {
+        self.letter.header
+    }
+
+    /// The length of the payload.
+    #[inline]
+    pub fn payload_size(&self) -> usize {
+        match self.letter.payload {
+            Payload::Here(payload) => payload.len(),
+            Payload::Offered { len, .. } => len,
+        }
+    }
+
+    /// The payload, aligned to 8 bytes. If [`Endpoint::send_active`] has left it at the sender, this waits
+    /// while it is fetched; only then can it fail.
+    #[inline]
+    pub fn payload(&self) -> Result<&[u8]> {
+        match self.letter.payload {
+            Payload::Here(payload) => Ok(payload),
+            Payload::Offered { len, .. } => match self.fetched.get_or_init(|| self.fetch(len)) {
+                // SAFETY: `fetch` has cleared it.
+                Ok(store) => Ok(unsafe { store.filled() }),
+                Err(error) => Err(error.clone()),
+            },
+        }
+    }
+
+    fn fetch(&self, len: usize) -> Result<Store> {
+        let mut store = Store::cleared(len).ok_or_else(|| no_memory(len))?;
+        let arrival =
+            self.offered.take().ok_or_else(|| Error::Invalid("the payload has been taken".into()))?;
+        // SAFETY: the store has `len` bytes, and outlives the wait.
+        let sink = unsafe { Sink::raw(store.as_mut_ptr(), len).erase() };
+        match self.worker.shared().start(|engine| engine.receive_parcel(arrival, sink)) {
+            Begun::Done(outcome) => outcome,
+            Begun::Pending(id) => finish_quietly(self.worker, id),
+        }
+        .map(|_| store)
+    }
+
+    /// The payload, if it is still at the sender. It can then be received straight into place, also after the
+    /// handler has returned.
+    pub fn take_payload(&self) -> Option<Parcel> {
+        let received = Received { tag: 0, len: self.payload_size() };
+        self.offered.take().map(|arrival| Parcel::new(self.worker, arrival, received))
+    }
+
+    /// This end of the connection that the message came on.
+    pub fn sender(&self) -> Endpoint {
+        Endpoint::retain(self.worker, self.letter.from)
+    }
+
+    /// Sends a message back, as [`Endpoint::send`] does. Replies have credit of their own, so this may wait but
+    /// cannot deadlock. A reply cannot be replied to.
+    pub fn reply(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<()> {
+        match self.class {
+            Class::Request => send(self.worker, self.letter.from, (Class::Reply, id), header, payload),
+            _ => Err(Error::Invalid("a reply cannot be replied to; send to its sender instead".into())),
+        }
+    }
+}
+
+impl Drop for Message<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        drop(self.take_payload());
+    }
+}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Message(id {}, {} + {} bytes)", self.letter.id, self.header().len(), self.payload_size())
+    }
+}
