@@ -77,7 +77,7 @@ pub use worker::{
 pub mod internal {
     pub use crate::config::location::{config_files, library_path};
     pub use crate::config::table::{Table, Value, Variable};
-    pub use crate::config::{AnySize, is_transport_name, take_warnings};
+    pub use crate::config::{AnySize, is_transport_name, take_warnings, transport_name_covers};
     pub use crate::memory::copy;
     pub use crate::sys::biased_lock::{BiasedLock, Guard, enable_bias};
     pub use crate::sys::cpu::Machine;

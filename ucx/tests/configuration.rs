@@ -194,3 +194,35 @@ fn a_closed_pipe_ends_the_report_quietly() {
     let output = prefix.command("-cf").stdout(writer).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
+
+#[test]
+fn devices_are_listed_and_can_be_picked_by_any_name() {
+    let prefix = Prefix::new();
+    let transports = |arguments| {
+        let report = prefix.report(arguments, &[("UCX_TLS", "self")]);
+        let mut names =
+            Vec::from_iter(report.lines().filter_map(|line| Some(line.split_once("Transport: ")?.1)));
+        names.dedup();
+        names.join(" ")
+    };
+    assert_eq!(["-d", "-d -t sm", "-d -t posix"].map(transports), ["self shm cma tcp", "shm cma", "shm"]);
+    assert_complaint(prefix.run("-d -t rc", &[]), 1, &["no transport rc"]);
+}
+
+#[test]
+fn an_endpoints_lanes_and_tables_follow_the_peer_the_devices_and_the_variables() {
+    let (prefix, local) = (Prefix::new(), ("UCX_SINGLE_HOST", "y"));
+    for (arguments, setting, expected) in [
+        ("-e -u t", local, &["lane[0]: self/memory", "(fast-completion)", "(multi)", "eager short"][..]),
+        ("-e -u m -P intra -n 64", local, &["lane[0]: shm/memory", "lane[1]: cma/memory", "active message"]),
+        ("-e -u s -P intra -D net", local, &["lane[0]: tcp/lo", "stream data"]),
+        ("-e -u ra -P inter", local, &["no device reaches another host", "in frames on tcp/lo"]),
+        ("-e -u t -P intra", ("UCX_RNDV_THRESH", "4k"), &["..4095 | eager", "4096..inf | rendezvous"]),
+        ("-e -u t -P intra --explain 64k", local, &["65536 bytes", "moving the data", "<- chosen", "Why "]),
+        ("-p -w -u t", local, &["UCP context", "tcp/lo", "UCP worker", "address: "]),
+    ] {
+        let report = prefix.report(arguments, &[local, setting]);
+        assert!(expected.iter().all(|part| report.contains(part)), "{arguments}: {report}");
+    }
+    assert_complaint(prefix.run("-e -u t -P inter -D shm", &[local]), 1, &["shm/memory", "another host"]);
+}

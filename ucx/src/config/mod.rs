@@ -18,7 +18,7 @@ mod tests;
 
 pub use protocols::Scheme;
 pub use size::{AnySize, Threshold};
-pub use transports::is_transport_name;
+pub use transports::{is_transport_name, transport_name_covers};
 pub use values::NameList;
 
 use crate::error::{Error, Result};

@@ -41,6 +41,12 @@ pub fn is_transport_name(name: &str) -> bool {
     !name.contains([':', '\\']) && expand(name).is_some()
 }
 
+/// Whether UCX's transport or alias `name` includes the transport that is called `ours` here.
+pub fn transport_name_covers(name: &str, ours: &str) -> bool {
+    let is_ours = |&member: &&str| member == ours || (ours == "shm" && ["posix", "sysv"].contains(&member));
+    expand(name).is_some_and(|members| members.iter().any(is_ours))
+}
+
 /// The transports that a context may use.
 #[derive(Clone, Debug)]
 pub struct Transports(NameList);

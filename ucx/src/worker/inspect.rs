@@ -35,6 +35,11 @@ impl<'a> Preview<'a> {
         self.path.attach.as_ref()
     }
 
+    /// How many of `len` bytes each rail would carry.
+    pub fn shares(&self, len: usize) -> Vec<usize> {
+        self.path.shares(len)
+    }
+
     /// The table of protocols.
     pub fn table(&self, case: Case) -> String {
         choice::print_table(self.context.config(), &self.path, case)

@@ -1,6 +1,8 @@
 //! `ucx_info`: what this build and this host provide, and the settings in force.
 
 mod about;
+mod devices;
+mod objects;
 mod options;
 mod variables;
 
@@ -8,7 +10,8 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use options::Options;
-use ucx::Config;
+use ucx::internal::{inspect, transport_name_covers};
+use ucx::{Config, Context};
 
 const BAD_USAGE: u8 = 2;
 
@@ -67,9 +70,22 @@ fn report(options: &Options, out: &mut impl Write) -> Result<(), Failure> {
     if let Some(style) = &options.variables {
         variables::print(&load_config()?, style, out)?;
     }
-    // PLACEHOLDER: the reports of -d, -p, -w and -e go here.
-    if options.devices || options.needs_context() {
-        return Err(ucx::Error::Invalid("-d, -p, -w and -e are not available".into()).into());
+    if options.devices {
+        // What the host has, whatever the variables allow.
+        let mut transports = inspect::transports(&Context::new(Config::default())?);
+        if let Some(name) = &options.transport {
+            transports.retain(|found| transport_name_covers(name, found.transport));
+        }
+        if let (Some(name), []) = (&options.transport, &transports[..]) {
+            return Err(ucx::Error::Config(format!(
+                "this host has no transport {name}; -d lists those it has"
+            ))
+            .into());
+        }
+        devices::print(&transports, out)?;
+    }
+    if options.needs_context() {
+        objects::print(load_config()?, options, out)?;
     }
     Ok(out.flush()?)
 }

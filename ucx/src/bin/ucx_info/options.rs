@@ -35,7 +35,8 @@ Details:
   -P <place>           Where the peer is: self (this process, the default),
                        intra (this host) or inter (another host)
   -D <kind>            The devices to use: all (the default), shm, net or self
-  -n <count>           How many endpoints the program would have
+  -n <count>           How many endpoints the program would have, which
+                       changes nothing for self, shm, cma and tcp
   -N <count>           How many of them on each host
   -h                   This text
 ";

@@ -60,6 +60,11 @@ impl Path {
         (!rails.is_empty()).then(|| Self::new(rails, transports.iter()))
     }
 
+    pub fn shares(&self, len: usize) -> Vec<usize> {
+        rails::shares(len, &Vec::from_iter(self.rails.iter().map(|rail| rail.cost)))[..self.rails.len()]
+            .to_vec()
+    }
+
     pub fn is_on_this_host(&self) -> bool {
         self.rails[0].medium != Medium::Network
     }
