@@ -1,9 +1,18 @@
-//! Point-to-point communication in the style of UCX: active messages, put, get and atomics over
-//! shared memory and TCP.
+//! Point-to-point communication in the style of UCX: tagged messages, active messages, streams, put, get
+//! and atomics over shared memory and TCP.
 //!
 //! A [`Context`] owns the transports and the registered memory. A [`Worker`] sends and receives, and
 //! reaches another worker through an [`Endpoint`]. Addresses and keys are bytes, which the program
-//! carries from one process to another in any way it likes.
+//! carries from one process to another in any way it likes. A [`Listener`] needs no such way.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | match messages with receives | [`Endpoint::send_tagged`], [`Worker::receive_tagged`] |
+//! | run a handler at the peer | [`Endpoint::send`], [`Worker::set_handler`] |
+//! | send a stream of bytes | [`Endpoint::send_stream`] |
+//! | reach the peer's memory | [`Endpoint::put`], as below |
+//! | have many operations under way | [`Operation`] |
+//! | sleep in an event loop | [`WakeUp`] |
 //!
 //! ```
 //! use ucx::{Config, Context};
@@ -37,8 +46,9 @@
 //! - Operations are unordered unless [`Worker::fence`] stands between them.
 //! - An aligned put or get of 1, 2, 4 or 8 bytes is one store or load at the target.
 //! - Atomics on a word are atomic with each other and with the owner's own atomic instructions.
-//! - The requests from one worker to another are handled in the order they were sent, and so are the
-//!   replies.
+//! - On one endpoint, requests are handled in the order they were sent, and so are replies; tagged messages
+//!   are matched in that order. Messages of different kinds may overtake each other.
+//! - A flush does not wait for messages. [`Endpoint::close`] does.
 
 // Each module imports only those listed before it.
 mod error;

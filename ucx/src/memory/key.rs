@@ -126,6 +126,7 @@ impl RemoteKey {
     /// From then on a put, get or atomic with this key is a plain memory access. The mapping lasts as long
     /// as the key and its clones, whatever becomes of the owner. The first call waits for the owner's
     /// process to run, but not for it to call the library.
+    #[doc(alias = "rkey_ptr")]
     pub fn map(&self) -> Result<Option<NonNull<u8>>> {
         if let (None, Some(pass)) = (self.0.mapping.get(), self.0.pass) {
             let mapping = shared_file::map(lender::borrow(self.0.owner, self.0.id, pass)?, self.size())?;
