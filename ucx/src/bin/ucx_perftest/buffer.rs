@@ -1,0 +1,145 @@
+//! The memory that messages leave from or arrive in.
+//!
+//! As in UCX's tool, all the messages in flight share one page-aligned buffer, whose content nobody looks at.
+//! When data is checked, each of them has a slot of its own.
+
+use std::ops::Range;
+use std::slice;
+
+use ucx::{Context, Region, Sink, Source};
+
+use crate::failure::Result;
+use crate::pattern;
+use crate::plan::{Layout, Plan};
+
+pub struct Buffer {
+    region: Region,
+    /// The length of a message.
+    size: usize,
+    /// Where a message lies in its slot.
+    pieces: Vec<Range<usize>>,
+    slots: u64,
+    slot_size: usize,
+    layout: Layout,
+    registered: bool,
+}
+
+impl Buffer {
+    /// The bytes after a message that belong to its slot too.
+    pub const SLACK: usize = 256;
+
+    pub fn new(context: &Context, plan: &Plan, layout: Layout) -> Result<Self> {
+        let settings = &plan.settings;
+        let sizes = if layout == Layout::Pieces { &settings.sizes[..] } else { &[plan.size] };
+        let (mut pieces, mut start, mut end) = (Vec::new(), 0, 0);
+        for &size in sizes {
+            end = start + size;
+            pieces.push(start..end);
+            start += size.max(settings.stride);
+        }
+        let slots = if settings.check { plan.window } else { 1 };
+        let slot_size = (end + Self::SLACK).next_multiple_of(rustix::param::page_size());
+        let total = slot_size.saturating_mul(slots as usize);
+        // The kernel would promise the memory, and kill the process once it is touched.
+        if total.saturating_mul(2 * settings.threads) > installed_memory() {
+            return Err(format!("buffers of {total} bytes do not fit in this host's memory; lower -s").into());
+        }
+        let region = context.allocate(total)?;
+        if !settings.untouched {
+            // SAFETY: the region has this size, and nobody knows of it yet.
+            unsafe { region.as_ptr().write_bytes(0, total) };
+        }
+        Ok(Self {
+            region,
+            size: plan.size,
+            pieces,
+            slots,
+            slot_size,
+            layout,
+            registered: settings.registered,
+        })
+    }
+
+    pub fn region(&self) -> &Region {
+        &self.region
+    }
+
+    /// Where the slot of message `number` starts in the region.
+    #[inline(always)]
+    pub fn offset(&self, number: u64) -> usize {
+        if self.slots == 1 { 0 } else { (number % self.slots) as usize * self.slot_size }
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, number: u64) -> *mut u8 {
+        self.region.as_ptr().wrapping_add(self.offset(number))
+    }
+
+    #[inline(always)]
+    pub fn source(&self, number: u64) -> Result<Source<'_>> {
+        let slot = self.slot(number);
+        Ok(match self.layout {
+            Layout::Contiguous if self.registered => {
+                Source::registered(&self.region, self.offset(number), self.size)?
+            }
+            // SAFETY: a slot holds a message, and the region is borrowed.
+            Layout::Contiguous => unsafe { Source::raw(slot, self.size) },
+            Layout::Pieces => Source::gathered(self.pieces.iter().map(|piece| {
+                // SAFETY: the piece lies in the slot, which is not filled again while it is being sent.
+                unsafe { slice::from_raw_parts(slot.add(piece.start), piece.len()) }
+            })),
+        })
+    }
+
+    #[inline(always)]
+    pub fn sink(&self, number: u64) -> Result<Sink<'_>> {
+        let slot = self.slot(number);
+        Ok(match self.layout {
+            Layout::Contiguous if self.registered => {
+                Sink::registered(&self.region, self.offset(number), self.size)?
+            }
+            // SAFETY: a slot holds a message, and the region is borrowed. Receives that share it only write.
+            Layout::Contiguous => unsafe { Sink::raw(slot, self.size) },
+            Layout::Pieces => Sink::scattered(self.pieces.iter().map(|piece| {
+                // SAFETY: as above. The pieces do not overlap, and the sink keeps only their addresses.
+                unsafe { slice::from_raw_parts_mut(slot.add(piece.start), piece.len()) }
+            })),
+        })
+    }
+
+    /// Copies a whole message into its slot.
+    pub fn store(&self, number: u64, mut message: &[u8]) -> Result<()> {
+        for piece in &self.pieces {
+            let part = message.split_off(..piece.len()).ok_or("a message is too short")?;
+            self.region.write(self.offset(number) + piece.start, part)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn fill(&self, number: u64) -> Result<()> {
+        self.store(number, &Vec::from_iter(pattern::content(number, 0).take(self.size)))
+    }
+
+    #[cold]
+    pub fn verify(&self, number: u64, len: usize) -> Result<()> {
+        pattern::verify_length(number, len, self.size)?;
+        self.verify_against(number, pattern::content(number, 0))
+    }
+
+    #[cold]
+    pub fn verify_against(&self, number: u64, expected: impl Iterator<Item = u8>) -> Result<()> {
+        let mut message = Vec::with_capacity(self.size);
+        for piece in &self.pieces {
+            let filled = message.len();
+            message.resize(filled + piece.len(), 0);
+            self.region.read(self.offset(number) + piece.start, &mut message[filled..])?;
+        }
+        pattern::verify(number, message.into_iter(), expected)
+    }
+}
+
+fn installed_memory() -> usize {
+    let system = rustix::system::sysinfo();
+    (system.totalram as usize).saturating_mul(system.mem_unit as usize)
+}
