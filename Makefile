@@ -14,11 +14,12 @@ WARNINGS := -Wall -Wextra
 CAPI := shmem/capi
 HEADERS := $(patsubst $(CAPI)/%,build/%,$(wildcard $(CAPI)/include/*.h $(CAPI)/include/*/*.h))
 OBJECTS := $(patsubst $(CAPI)/c/%.c,build/obj/%.o,$(wildcard $(CAPI)/c/*.c))
-PROGRAMS := build/bin/oshcc build/bin/oshrun
+RUST_PROGRAMS := build/bin/oshrun build/bin/ucx_info build/bin/ucx_perftest
+PROGRAMS := build/bin/oshcc $(RUST_PROGRAMS)
 LIBRARIES := build/lib/libshmem.a build/lib/$(SONAME) build/lib/libshmem.so build/lib/pkgconfig/shmem.pc
-RUST_SOURCES := Cargo.toml Cargo.lock $(shell find ucx conduit shmem -name '*.rs' -o -name Cargo.toml)
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find ucx conduit shmem -name '*.rs' -o -name usage.txt -o -name Cargo.toml)
 
-.PHONY: all run test bench install clean
+.PHONY: all run test bench bench-ucp bench-rails bench-protocols install clean
 .DELETE_ON_ERROR:
 
 all: $(PROGRAMS) $(HEADERS) $(LIBRARIES)
@@ -33,12 +34,22 @@ test: all
 bench: all
 	bench/run build "$(PEER)"
 
+bench-ucp: all
+	bench/ucp build $(PEERS)
+
+bench-rails: all
+	bench/rails build
+
+bench-protocols: all
+	bench/protocols build $(SIZES)
+
 install: all
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
 	for file in $(patsubst build/%,%,$(HEADERS) $(filter-out %.so,$(LIBRARIES))); do \
 	    install -D -m 644 "build/$$file" "$(DESTDIR)$(PREFIX)/$$file" || exit; \
 	done
 	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libshmem.so"
+	mkdir -p "$(DESTDIR)$(PREFIX)/etc/ucx"
 
 clean:
 	rm -rf build
@@ -46,7 +57,7 @@ clean:
 
 # Cargo runs only when a source has changed, so that `sudo make install` needs no Rust.
 build/obj/rust.stamp: $(RUST_SOURCES)
-	$(CARGO) build --locked --release --package shmem --package shmem-capi
+	$(CARGO) build --locked --release --package ucx --package shmem --package shmem-capi
 	@mkdir -p $(@D) && touch $@
 
 build/obj/%.o: $(CAPI)/c/%.c $(CAPI)/c/internal.h $(HEADERS)
@@ -59,8 +70,8 @@ build/include/%: $(CAPI)/include/%
 build/bin/oshcc: $(CAPI)/bin/oshcc
 	@install -D $< $@
 
-build/bin/oshrun: build/obj/rust.stamp
-	@install -D $(RELEASE)/oshrun $@
+$(RUST_PROGRAMS): build/obj/rust.stamp
+	@install -D $(RELEASE)/$(@F) $@
 
 # One object in which only the interface is global, so that it cannot clash with other Rust libraries.
 build/obj/libshmem.o: build/obj/rust.stamp $(OBJECTS) $(CAPI)/exports.txt
