@@ -238,3 +238,77 @@ fn unlink<T>(nodes: &mut Slab<Node<T>>, list: List, ends: &mut Links, id: NodeId
         _ => nodes[newer as usize].links[list as usize].older = older,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    /// Runs random operations beside a vector. Receives are queued by patterns, and messages by exact tags.
+    fn compare_with_a_vector(seed: u64, holds_receives: bool) {
+        let (random, mut queue) = (&mut Rng::with_seed(seed), TagQueue::new());
+        let (mut model, mut aside) = (Vec::<(Pattern, NodeId)>::new(), Vec::new());
+        for _ in 0..400 {
+            let tag = random.u64(..8);
+            let masked = Pattern::new(tag, random.choice([u64::MAX, u64::MAX, 0, 1, 6]).unwrap());
+            let (entry, wanted) = (if holds_receives { masked } else { Pattern::exactly(tag) }, masked);
+            let first = |chosen: &dyn Fn(Pattern) -> bool| {
+                model.iter().find(|(at, _)| chosen(*at)).map(|(_, id)| *id)
+            };
+            let (found, expected) = match random.u8(..9) {
+                0..4 => {
+                    let id = queue.next_id();
+                    assert_eq!(queue.push(entry, id), id);
+                    model.push((entry, id));
+                    continue;
+                }
+                4 => (queue.find_in_chain(entry, |_| true), first(&|at| at == entry)),
+                5 => random.choice(&model).map_or((None, None), |&(_, any)| (Some(any), Some(any))),
+                _ if holds_receives => (queue.oldest_for_tag(tag), first(&|at| at.matches(tag))),
+                _ => (queue.oldest_matching(wanted), first(&|at| wanted.matches(at.bits))),
+            };
+            assert_eq!(found, expected, "seed {seed}");
+            model.retain(|&(_, id)| Some(id) != found);
+            aside.extend(found);
+            match random.bool() {
+                true => aside.drain(..).for_each(|id| assert_eq!(queue.remove(id), id)),
+                false => found.into_iter().for_each(|id| queue.set_aside(id)),
+            }
+            assert_eq!(queue.is_empty(), model.is_empty());
+        }
+    }
+
+    #[test]
+    fn every_search_finds_what_a_search_of_a_vector_would() {
+        (0..400).for_each(|seed| compare_with_a_vector(seed, seed % 2 == 0));
+    }
+
+    /// Once the entries are indexed, the list through all of them is cut after its first at every search. So a
+    /// search that walked it would find nothing.
+    #[test]
+    fn a_full_mask_finds_any_of_a_hundred_thousand_without_walking_past_the_others() {
+        let searches: [fn(&mut TagQueue<u64>, u64) -> Option<NodeId>; 2] =
+            [TagQueue::oldest_for_tag, |queue, tag| queue.oldest_matching(Pattern::exactly(tag))];
+        let reversed = Vec::from_iter((0..100_000).rev());
+        let mut shuffled = reversed.clone();
+        Rng::with_seed(0).shuffle(&mut shuffled);
+        for (search, order) in
+            searches.into_iter().flat_map(|search| [(search, &reversed), (search, &shuffled)])
+        {
+            let mut queue = TagQueue::new();
+            (0..100_000).for_each(|tag| _ = queue.push(Pattern::exactly(tag), tag));
+            assert_eq!(search(&mut queue, u64::MAX), None);
+            for &tag in order {
+                assert_eq!((queue.unindexed, queue.masks.len()), (NONE, 1));
+                let oldest = queue.ends.older as usize;
+                let second =
+                    std::mem::replace(&mut queue.nodes[oldest].links[List::Queue as usize].newer, NONE);
+                let found = search(&mut queue, tag).unwrap();
+                queue.nodes[oldest].links[List::Queue as usize].newer = second;
+                assert_eq!(queue.remove(found), tag);
+            }
+            assert!(queue.is_empty() && queue.nodes.capacity() <= KEPT_NODES);
+        }
+    }
+}
