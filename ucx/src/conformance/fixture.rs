@@ -99,12 +99,16 @@ impl World {
         Self { setup, config, network }
     }
 
-    pub fn side(&self) -> Side {
+    pub fn context(&self) -> Context {
         let context = match &self.network {
             Some(network) => Context::with_transports(self.config.clone(), |_, _| Ok(network.transports())),
             None => Context::new(self.config.clone()),
         };
-        Side::new(context.unwrap())
+        context.unwrap()
+    }
+
+    pub fn side(&self) -> Side {
+        Side::new(self.context())
     }
 
     /// The origin and the target.

@@ -1,12 +1,22 @@
 //! One suite for every transport. A new transport adds a [`Setup`] and a line below.
 
 mod accesses;
+mod buffers;
+mod datatypes;
+mod duo;
 mod failures;
 mod fixture;
+mod forgery;
+mod matching;
 mod messages;
 mod ordering;
+mod protocols;
+mod scopes;
 mod seeded;
 mod sockets;
+mod streams;
+mod tags;
+mod traffic;
 
 use fixture::Setup;
 
@@ -39,6 +49,50 @@ macro_rules! for_any_peer {
                 a_sender_is_held_to_the_window_and_accesses_go_on,
                 a_handler_is_told_instead_of_deadlocking,
                 a_panic_in_a_handler_loses_no_message,
+            }
+            protocols::{
+                tagged_messages_arrive_at_every_edge,
+                synchronous_messages_arrive_at_every_edge,
+                streams_arrive_at_every_edge,
+                active_payloads_are_read_taken_or_ignored_at_every_edge,
+                only_a_rendezvous_waits_for_its_receive,
+                a_full_link_holds_the_buffer_of_a_zero_copy_send_but_not_of_a_copy,
+            }
+            datatypes::{
+                a_tagged_message_goes_from_any_datatype_to_any_other,
+                a_stream_goes_from_any_datatype_to_any_other,
+                an_active_message_goes_from_any_datatype_to_any_other,
+                an_unpacker_that_fails_or_panics_fails_only_its_own_receive,
+                a_packer_that_stops_lies_or_panics_fails_the_connection,
+            }
+            tags::{
+                a_message_goes_to_the_oldest_receive_whose_mask_lets_it_in,
+                a_receive_takes_the_oldest_message_that_its_mask_lets_in,
+                each_senders_messages_keep_their_order_across_protocols,
+                a_probe_leaves_a_message_and_a_claim_hides_it,
+                dropping_a_parcel_drops_the_message_and_frees_its_sender,
+                a_synchronous_send_is_not_complete_before_its_receive,
+                a_cancelled_receive_leaves_the_message_to_the_next,
+                a_send_that_waits_for_credit_can_be_cancelled,
+                an_unmatched_offer_or_synchronous_send_can_be_cancelled,
+                both_ends_agree_on_who_won_a_race_between_cancel_and_match,
+                a_message_that_does_not_fit_touches_nothing_and_frees_its_sender,
+                closing_by_force_at_any_stage_ends_every_request,
+                a_fence_puts_data_before_a_tagged_message_and_a_stream,
+            }
+            streams::{
+                a_stream_survives_any_cutting_and_cancelled_receives,
+                an_exact_receive_waits_for_the_rest_and_a_partial_one_does_not,
+                a_writer_is_held_to_the_window_and_tagged_messages_go_on,
+                cancelling_loses_no_byte_of_a_stream_and_adds_none,
+                what_has_arrived_of_a_stream_outlasts_its_connection,
+            }
+            scopes::{
+                a_scope_waits_for_all_that_it_started,
+                a_scope_that_fails_or_panics_cancels_what_is_pending,
+                a_scope_reports_the_failure_that_nobody_waited_for,
+                a_dropped_transfer_cancels_a_receive_and_finishes_a_send,
+                a_handlers_panic_cancels_the_receive_that_ran_it,
             }
             ordering::{
                 a_fence_puts_data_before_its_flag,
@@ -86,3 +140,4 @@ for_another_worker!(shm_unmapped, Setup::Unmapped("shm"));
 for_another_worker!(tcp, Setup::Unmapped("tcp"));
 for_another_worker!(simulated, Setup::Simulated { offloaded: false });
 for_another_worker!(simulated_offloaded, Setup::Simulated { offloaded: true });
+for_another_worker!(shm_without_cma, Setup::Unmapped("posix"));

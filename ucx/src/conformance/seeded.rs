@@ -23,7 +23,7 @@ struct Rig {
     key: RemoteKey,
 }
 
-fn conditions(random: &mut Rng) -> Conditions {
+pub fn conditions(random: &mut Rng) -> Conditions {
     let transfers_only = Offloads { atomics: false, ..OFFLOAD_ALL };
     Conditions {
         lanes: random.u8(1..=3),
@@ -165,7 +165,7 @@ fn every_request_ends_when_a_link_is_cut() {
     (0..300).for_each(|seed| run_program(seed, true));
 }
 
-const CALM: Conditions = Conditions {
+pub const CALM: Conditions = Conditions {
     lanes: 2,
     max_frame: MIN_FRAME,
     max_delay: 40,
@@ -232,27 +232,6 @@ fn memory_that_the_cpu_cannot_touch_is_reached_only_by_offload() {
         }
         assert!(matches!(rig.endpoint.post(&key, 0, Atomic::Add(1u64)), Err(Error::Invalid(_))));
     }
-}
-
-#[test]
-fn arbitrary_frames_touch_nothing_and_at_worst_fail_the_peer() {
-    let mut failed = 0;
-    for seed in 0..600 {
-        let (rig, random) = (Rig::new(seed, CALM), &mut Rng::with_seed(seed));
-        let mut guarded = [0xAA; 24];
-        // SAFETY: the request is finished below.
-        let get = unsafe { rig.endpoint.start_get(&rig.key, 0, guarded[8..].as_mut_ptr(), 8) };
-        for _ in 0..3 {
-            let mut frame =
-                Vec::from_iter((0..random.usize(..60)).map(|_| random.choice([0, 0, 1, 8, 255]).unwrap()));
-            frame.iter_mut().take(1).for_each(|kind| *kind = random.u8(..16));
-            rig.network.inject(&frame);
-        }
-        failed += usize::from(rig.finish(get).is_err());
-        assert_eq!([&guarded[..8], &guarded[16..]], [[0xAA; 8]; 2], "seed {seed}");
-        assert!(contents(&rig.region, 0, SLOTS * SLOT) == [0; SLOTS * SLOT], "seed {seed}");
-    }
-    assert!(failed > 300);
 }
 
 /// The simulated network holds every frame until a push.

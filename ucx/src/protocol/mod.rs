@@ -6,7 +6,7 @@ pub mod choice;
 mod credit;
 mod engine;
 mod exchange;
-mod frame;
+pub mod frame;
 mod lane;
 mod ledger;
 mod mailbox;

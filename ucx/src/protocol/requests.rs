@@ -168,6 +168,11 @@ impl Requests {
         }
     }
 
+    #[cfg(test)]
+    pub fn count(&self) -> usize {
+        self.slots.len()
+    }
+
     /// Changes whenever a request has moved on.
     pub fn parts_ended(&self) -> u64 {
         self.parts_ended

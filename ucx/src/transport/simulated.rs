@@ -12,10 +12,11 @@ use super::{
     Station, Transport,
 };
 use crate::error::{Error, Result};
-use crate::memory::{Access, MemoryKind, RawBytes, Registration, Span};
+use crate::memory::{Access, Action, MemoryKind, RawBytes, Registration, Span, Usage};
 use crate::sys::poller::Bell;
 
 const LINK_CAPACITY: usize = 24;
+const RECENT_FRAMES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Conditions {
@@ -38,11 +39,13 @@ struct State {
     bells: HashMap<Station, Arc<Bell>>,
     /// A link's id is the index of its end here.
     ends: Vec<End>,
-    /// A key is an index here.
-    registered: Vec<Option<Span>>,
+    /// By keys that cannot be guessed. A registration that has ended leaves `None`.
+    registered: HashMap<Vec<u8>, Option<Span>>,
     /// For an address of device memory, where the network finds the same pages.
     device_windows: HashMap<usize, Span>,
     bytes_by_lane: HashMap<u8, usize>,
+    bytes_offloaded: usize,
+    recent: VecDeque<Vec<u8>>,
 }
 
 struct End {
@@ -55,14 +58,25 @@ struct End {
     /// Sent from this end, and waiting for a push.
     held: Vec<Vec<u8>>,
     arriving: VecDeque<(u64, Vec<u8>)>,
-    posted: VecDeque<(u64, Access, usize)>,
+    posted: VecDeque<(u64, Access, Vec<u8>)>,
 }
 
 impl Network {
     pub fn new(seed: u64, conditions: Conditions) -> Self {
-        let (bells, ends, registered, device_windows, bytes_by_lane) = Default::default();
+        let (bells, ends, registered, device_windows, bytes_by_lane, bytes_offloaded, recent) =
+            Default::default();
         let random = fastrand::Rng::with_seed(seed);
-        let state = State { random, now: 0, bells, ends, registered, device_windows, bytes_by_lane };
+        let state = State {
+            random,
+            now: 0,
+            bells,
+            ends,
+            registered,
+            device_windows,
+            bytes_by_lane,
+            bytes_offloaded,
+            recent,
+        };
         Self { conditions, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -81,14 +95,12 @@ impl Network {
         state.bells.values().for_each(|bell| bell.ring());
     }
 
-    /// Makes a frame arrive at both ends of every link, as if the other end had sent it.
-    pub fn inject(&self, frame: &[u8]) {
-        self.state
-            .lock()
-            .unwrap()
-            .ends
-            .iter_mut()
-            .for_each(|end| end.arriving.push_back((0, frame.to_vec())));
+    /// Makes a frame arrive at the calling end of every link, the called end or both, as if the other had sent it.
+    pub fn inject(&self, frame: &[u8], at_ends: [bool; 2]) {
+        let ends = &mut self.state.lock().unwrap().ends;
+        for (end, _) in ends.iter_mut().zip(at_ends.into_iter().cycle()).filter(|&(_, chosen)| chosen) {
+            end.arriving.push_back((0, frame.to_vec()));
+        }
     }
 
     pub fn add_device_window(&self, device_address: *mut u8, window: Span) {
@@ -98,7 +110,17 @@ impl Network {
     /// How many registrations there have been, and how many of them are left.
     pub fn registrations(&self) -> (usize, usize) {
         let registered = &self.state.lock().unwrap().registered;
-        (registered.len(), registered.iter().flatten().count())
+        (registered.len(), registered.values().flatten().count())
+    }
+
+    /// The last frames that links have taken, oldest first.
+    pub fn recent_frames(&self) -> Vec<Vec<u8>> {
+        self.state.lock().unwrap().recent.clone().into()
+    }
+
+    /// The part of what all lanes have carried that was not in frames.
+    pub fn bytes_offloaded(&self) -> usize {
+        self.state.lock().unwrap().bytes_offloaded
     }
 
     pub fn bytes_carried(&self, lane: u8) -> usize {
@@ -138,13 +160,13 @@ impl Transport for Lane {
         let mut state = self.network.state.lock().unwrap();
         let span =
             if span.kind == MemoryKind::Host { span } else { state.device_windows[&span.start.addr()] };
-        let key = state.registered.len().to_ne_bytes();
-        state.registered.push(Some(span));
+        let key = state.random.u64(..).to_ne_bytes().to_vec();
+        state.registered.insert(key.clone(), Some(span));
         Ok(Some(Box::new(Registered(self.network.clone(), key))))
     }
 }
 
-struct Registered(Network, [u8; size_of::<usize>()]);
+struct Registered(Network, Vec<u8>);
 
 impl Registration for Registered {
     fn key(&self) -> &[u8] {
@@ -154,7 +176,7 @@ impl Registration for Registered {
 
 impl Drop for Registered {
     fn drop(&mut self) {
-        self.0.state.lock().unwrap().registered[usize::from_ne_bytes(self.1)] = None;
+        self.0.state.lock().unwrap().registered.insert(self.1.clone(), None);
     }
 }
 
@@ -246,6 +268,10 @@ impl Interface for Port {
             return Sent::Full;
         }
         state.ends[link].held.push(RawBytes::concat(parts));
+        if state.recent.len() == RECENT_FRAMES {
+            state.recent.pop_front();
+        }
+        state.recent.push_back(RawBytes::concat(parts));
         Sent::Accepted
     }
 
@@ -255,8 +281,9 @@ impl Interface for Port {
             self.refused = true;
             return Sent::Full;
         }
+        state.bytes_offloaded += access.len;
         let due = state.due(self.network.conditions);
-        state.ends[link].posted.push_back((due, access, usize::from_ne_bytes(key.try_into().unwrap())));
+        state.ends[link].posted.push_back((due, access, key.to_vec()));
         Sent::Accepted
     }
 
@@ -291,7 +318,9 @@ impl Interface for Port {
             }
             while !end.cut && end.posted.front().is_some_and(|(due, ..)| *due <= state.now) {
                 let (_, access, key) = end.posted.pop_front().unwrap();
-                let span = state.registered[key].ok_or(Error::Refused);
+                let usage = if matches!(access.action, Action::Get) { Usage::Read } else { Usage::Write };
+                let span = state.registered.get(&key).copied().flatten();
+                let span = span.filter(|span| usage <= span.allows).ok_or(Error::Refused);
                 let target = span.and_then(|span| span.locate(access.offset, access.len, access.alignment()));
                 // SAFETY: the target was checked, and stays registered while the state is locked.
                 inbox.completed(link, target.map(|target| unsafe { access.perform(target) }));

@@ -50,3 +50,14 @@ impl<'a> Preview<'a> {
         choice::explain(self.context.config(), &self.path, case, len)
     }
 }
+
+#[cfg(test)]
+impl super::Endpoint {
+    pub(crate) fn protocol_for(&self, case: Case, len: usize) -> choice::Protocol {
+        self.worker().shared().engine.lock().protocol_for(self.peer(), case, len)
+    }
+
+    pub(crate) fn frame_limits(&self) -> [usize; 4] {
+        self.worker().inspect(|engine| engine.frame_limits(self.peer()))
+    }
+}

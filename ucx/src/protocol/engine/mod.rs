@@ -2,6 +2,8 @@
 
 mod accesses;
 mod connections;
+#[cfg(test)]
+mod inspection;
 mod messages;
 mod rendezvous;
 
