@@ -5,7 +5,9 @@ use fastrand::Rng;
 use super::buffers::{Flight, Shape, data};
 use super::duo::{COPY, Duo, LONG, SHORT, WINDOW, ZERO_COPY};
 use super::fixture::Setup;
+use super::seeded::CALM;
 use crate::Error;
+use crate::transport::simulated::Network;
 
 fn write(duo: &Duo, bytes: &[u8]) -> Flight<()> {
     duo.source(Shape::Contiguous, bytes).send(|source| duo.forth.send_stream(source))
@@ -120,4 +122,16 @@ pub fn what_has_arrived_of_a_stream_outlasts_its_connection(setup: Setup) {
     assert_eq!(send.outcome(), Some(Err(Error::Closed)));
     expect(&duo, read_exact(&duo, LONG), data(0, WINDOW));
     assert!(duo.finish(&mut read(&duo, 1)).is_err());
+}
+
+#[test]
+fn an_empty_write_lets_no_later_one_take_the_credit_of_an_earlier_one() {
+    let duo = Duo::on(&Network::new(0, CALM), ZERO_COPY);
+    let _fills_the_link = duo.send(1, data(0, LONG));
+    let (mut has_the_credit, _early, _empty) =
+        (write(&duo, data(0, WINDOW)), write(&duo, b"early"), write(&duo, b""));
+    has_the_credit.cancel();
+    assert_eq!(has_the_credit.outcome(), Some(Err(Error::Cancelled)));
+    let _late = write(&duo, data(0, WINDOW));
+    expect(&duo, read_exact(&duo, 5 + WINDOW), &[b"early", data(0, WINDOW)].concat());
 }

@@ -253,6 +253,8 @@ impl Peer {
     pub fn send(&mut self, io: &mut Io<'_>, mut send: Send) {
         let class = send.service.class();
         let outcome = match self.outbox.is_empty(class) {
+            // It would count as paid for, and let later ones take the credit that earlier ones wait for.
+            _ if class == Class::Stream && send.source.len() == 0 => Ok(true),
             true => self.work_on(io, &mut send),
             false if self.outbox.is_paid(class) => {
                 self.pay(io, &mut send);
