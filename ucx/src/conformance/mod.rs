@@ -91,6 +91,7 @@ macro_rules! for_any_peer {
                 a_scope_waits_for_all_that_it_started,
                 a_scope_that_fails_or_panics_cancels_what_is_pending,
                 a_scope_reports_the_failure_that_nobody_waited_for,
+                a_scope_that_fails_does_not_wait_for_the_reader_of_a_stream,
                 a_dropped_transfer_cancels_a_receive_and_finishes_a_send,
                 a_handlers_panic_cancels_the_receive_that_ran_it,
             }

@@ -85,3 +85,17 @@ pub fn a_handlers_panic_cancels_the_receive_that_ran_it(setup: Setup) {
     assert!(catch_unwind(AssertUnwindSafe(receive)).is_err());
     assert_nothing_is_pending(&pair);
 }
+
+pub fn a_scope_that_fails_does_not_wait_for_the_reader_of_a_stream(setup: Setup) {
+    let Pair { endpoint, origin, target, .. } = &Pair::with(setup, 8, &settings(None));
+    let back = if matches!(setup, Setup::Itself(_)) { endpoint.clone() } else { target.connect(origin) };
+    let mut buffer = data(0, LONG).to_vec();
+    let outcome: Result<()> = Scope::run(|scope| {
+        scope.start(endpoint.send_stream(&buffer));
+        target.worker.wait_until(|| back.unread_in_stream() > 0);
+        Err(Error::Refused)
+    });
+    buffer.fill(0);
+    assert_eq!((outcome, back.receive_stream_exact(&mut buffer).wait()), (Err(Error::Refused), Ok(LONG)));
+    assert!(buffer == data(0, LONG));
+}

@@ -98,7 +98,8 @@ impl<T> Request<T> {
     ///
     /// That succeeds for a receive that no message has matched, for a send of which nothing has left, and for
     /// a synchronous or rendezvous tagged send that no receive has matched; the last takes a round trip. A
-    /// stream receive that has had bytes ends with those. Anything else completes as usual.
+    /// stream receive that has had bytes ends with those, and a stream send that has begun succeeds at once,
+    /// from a copy of its rest. Anything else completes as usual.
     pub fn cancel(&self) {
         if let State::Pending(worker, id) = &self.state {
             worker.shared().start(|engine| engine.cancel(*id, &Error::Cancelled));

@@ -185,9 +185,7 @@ impl Engine {
             Some(Subject::Posted(id)) => {
                 self.exchange.tags.posted.remove(id).fail(&mut self.requests, error.clone())
             }
-            Some(Subject::Send(id)) => {
-                _ = self.with_peer(id, |peer, io| peer.cancel_send(io, request, error))
-            }
+            Some(Subject::Send(id)) => self.with_peer(id, |peer, io| peer.cancel_send(io, request, error)),
             Some(Subject::Offer(id, ticket)) => {
                 if let Some(tag) = self.exchange.offers.get(ticket).and_then(|offer| offer.tag.take()) {
                     self.with_peer(id, |peer, io| peer.withdraw(io.ports, ticket, tag));

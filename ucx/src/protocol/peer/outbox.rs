@@ -128,10 +128,12 @@ impl Send {
             Some(Protocol::Short) => self.hint == Hint::FastCompletion,
             protocol => protocol == Some(Protocol::Copy),
         };
+        if wanted && self.is_paid() && !self.service.is_synchronous() { self.let_go(io) } else { Ok(()) }
+    }
+
+    /// Ends the request, and goes on from a copy of what is left.
+    fn let_go(&mut self, io: &mut Io<'_>) -> Result<(), Unpackable> {
         if let Some(request) = self.request
-            && wanted
-            && self.is_paid()
-            && !self.service.is_synchronous()
             && self.source.copy_aside()?
         {
             self.request = None;
@@ -295,14 +297,26 @@ impl Peer {
         false
     }
 
-    /// Takes back a send of which nothing has left. Returns whether it did.
-    pub fn cancel_send(&mut self, io: &mut Io<'_>, request: RequestId, error: &Error) -> bool {
-        let Some((class, index)) = self.outbox.position(request) else { return false };
+    /// Takes back a send of which nothing has left.
+    pub fn cancel_send(&mut self, io: &mut Io<'_>, request: RequestId, error: &Error) {
+        let Some((class, index)) = self.outbox.position(request) else {
+            return self.let_go_of_stream(io, request);
+        };
         let send = self.outbox.queues[class as usize].remove(index).expect("it was found");
         self.outbox.waiting -= 1;
         self.credits.refund(class, send.paid);
         send.end(io, Some(error));
-        true
+    }
+
+    /// Completes a stream send that has begun, whose rest could otherwise wait for ever for a reader. Only
+    /// the first can have begun, which bounds such copies.
+    fn let_go_of_stream(&mut self, io: &mut Io<'_>, request: RequestId) {
+        let first = self.outbox.queues[Class::Stream as usize].front_mut();
+        if let Some(send) = first.filter(|send| send.request == Some(request) && self.failure.is_none())
+            && let Err(reason) = send.let_go(io)
+        {
+            self.fail_to_pack(reason);
+        }
     }
 
     /// For the first send of its class. Returns whether all of it has left.
