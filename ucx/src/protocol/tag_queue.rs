@@ -288,7 +288,8 @@ mod tests {
     /// search that walked it would find nothing.
     #[test]
     fn a_full_mask_finds_any_of_a_hundred_thousand_without_walking_past_the_others() {
-        let searches: [fn(&mut TagQueue<u64>, u64) -> Option<NodeId>; 2] =
+        type Search = fn(&mut TagQueue<u64>, u64) -> Option<NodeId>;
+        let searches: [Search; 2] =
             [TagQueue::oldest_for_tag, |queue, tag| queue.oldest_matching(Pattern::exactly(tag))];
         let reversed = Vec::from_iter((0..100_000).rev());
         let mut shuffled = reversed.clone();
