@@ -55,7 +55,8 @@ pub struct Chunks {
 pub enum Awaited {
     /// What is still to come of a get, or a fetching atomic.
     Result(Access, RequestId),
-    Ack,
+    /// With whether it confirms writes, and not only messages.
+    Ack(bool),
     /// An offloaded access.
     Posted(RequestId),
     /// Needs no answer of its own: it finishes with the entries before it.
@@ -66,7 +67,7 @@ impl Awaited {
     fn request(&self) -> Option<RequestId> {
         match *self {
             Self::Result(_, request) | Self::Posted(request) | Self::Flush(request) => Some(request),
-            Self::Ack => None,
+            Self::Ack(_) => None,
         }
     }
 }
@@ -189,6 +190,14 @@ impl Lane {
             && !self.must_ask(extent)
     }
 
+    /// Whether the end of the link would leave an access in doubt.
+    pub fn has_open_access(&self) -> bool {
+        self.unconfirmed_writes
+            || !self.posted.0.is_empty()
+            || self.outgoing.iter().any(|item| matches!(item, Outgoing::Access(..) | Outgoing::Offloaded(..)))
+            || self.awaited.0.iter().any(|item| matches!(item, Awaited::Result(..) | Awaited::Ack(true)))
+    }
+
     fn must_ask(&self, extent: Extent) -> bool {
         self.unconfirmed_writes
             || ((self.unconfirmed_messages || !self.notes.is_empty())
@@ -305,9 +314,9 @@ impl Lane {
             }
             Outgoing::Frame(frame) => self.try_frame(io.ports, &[frame[..].into()]),
             Outgoing::Confirm(extent, request) => {
-                let ask = Head(frame::ASK, ());
+                let (ask, ack) = (Head(frame::ASK, ()), Awaited::Ack(self.unconfirmed_writes));
                 if self.must_ask(*extent)
-                    && !(self.send_notes(io.ports) && self.ask(io, wire, &[ask.raw()], Awaited::Ack))
+                    && !(self.send_notes(io.ports) && self.ask(io, wire, &[ask.raw()], ack))
                 {
                     return false;
                 }
@@ -374,7 +383,9 @@ impl Lane {
             // SAFETY: the source is valid until the request finishes, which is after this.
             let payload = unsafe { RawBytes::new(access.local, len) };
             let accepted = match flush_likely && len == access.len {
-                true => self.ask(io, wire, &[Head(frame::PUT_AND_ASK, target).raw(), payload], Awaited::Ack),
+                true => {
+                    self.ask(io, wire, &[Head(frame::PUT_AND_ASK, target).raw(), payload], Awaited::Ack(true))
+                }
                 false => self.write(io, wire, &[Head(frame::PUT, target).raw(), payload]),
             };
             if !accepted {

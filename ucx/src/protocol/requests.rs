@@ -147,6 +147,13 @@ impl Requests {
         self.unheard.retain(|(other, _)| *other != peer);
     }
 
+    /// The peer has gone with nothing lost, so its flushes succeed as those do that start later.
+    pub fn excuse_flushes(&mut self, peer: PeerId) {
+        for (_, slot) in &mut self.slots {
+            slot.error.take_if(|_| matches!(slot.subject, Subject::Flush(Some(other)) if other == peer));
+        }
+    }
+
     /// The peer's id is about to be reused. Only a flush of the whole worker can still report its failure.
     pub fn forget_peer(&mut self, peer: PeerId) {
         if let Some(index) = self.unheard.iter().position(|(other, _)| *other == peer) {

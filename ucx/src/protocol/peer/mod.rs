@@ -132,7 +132,16 @@ impl Peer {
     pub fn was_settled(&self, extent: Extent) -> bool {
         // A peer that has closed its end has said that it wants no more messages.
         let extent = if self.parting.heard_bye { Extent::Accesses } else { extent };
-        self.lost.map_or_else(|| self.is_settled(extent), |lost| !lost[extent as usize])
+        !self.lost.unwrap_or_else(|| self.losses())[extent as usize]
+    }
+
+    /// For each [`Extent`], whether a failure now would catch something unconfirmed.
+    fn losses(&self) -> [bool; 2] {
+        let holds_access = self.held.iter().any(|(_, held)| matches!(held, Held::Access(..)));
+        [
+            holds_access || self.lanes.iter().any(Lane::has_open_access),
+            !self.is_settled(Extent::AccessesAndMessages),
+        ]
     }
 
     /// Records the first failure. The next `advance` acts on it.
@@ -186,8 +195,7 @@ impl Peer {
 
     fn abandon(&mut self, io: &mut Io<'_>, error: &Error) {
         emit!(Debug, "{self}: {error}");
-        self.lost =
-            Some([Extent::Accesses, Extent::AccessesAndMessages].map(|extent| !self.is_settled(extent)));
+        self.lost = Some(self.losses());
         if !self.was_settled(Extent::Accesses) && !self.parting.forced {
             io.requests.note_unheard(self.id, error);
         }
@@ -200,6 +208,9 @@ impl Peer {
             }
         }
         self.outbox.abandon(io, self.id, error);
+        if self.was_settled(Extent::AccessesAndMessages) && !self.parting.forced {
+            io.requests.excuse_flushes(self.id);
+        }
         for intake in io.exchange.intakes.remove_where(|intake| intake.claim.peer == self.id) {
             self.references -= 1;
             intake.end(io.requests, Err(error.clone()));

@@ -99,7 +99,7 @@ impl Effects<'_> {
                 // SAFETY: the place for the result is valid until its request finishes.
                 unsafe { RawAtomic::deliver(bytes.take::<U64>().ok_or(SHORT)?.get(), *local, *len) };
             }
-            (frame::ACK, Some(Awaited::Ack)) | (frame::REFUSED, Some(Awaited::Result(..))) => {}
+            (frame::ACK, Some(Awaited::Ack(_))) | (frame::REFUSED, Some(Awaited::Result(..))) => {}
             _ => return Err(UNASKED),
         }
         lane.awaited.end_oldest(self.requests, (kind == frame::REFUSED).then_some(&Error::Refused));
