@@ -210,7 +210,8 @@ impl Requests {
         }
         match self.slots.remove(request) {
             Slot { subject: Subject::Step(step), error, .. } => self.ended_steps.push((step, error)),
-            Slot { error: None | Some(Error::Cancelled), .. } => {}
+            // Those are on purpose. An access that the peer's close cuts off is noted with the connection.
+            Slot { error: None | Some(Error::Cancelled | Error::Closed), .. } => {}
             Slot {
                 subject: Subject::Access(peer) | Subject::Send(peer) | Subject::Offer(peer, _),
                 error: Some(error),
