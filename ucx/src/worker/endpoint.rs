@@ -72,7 +72,7 @@ impl Endpoint {
     /// Ends the connection at once, for all clones and whatever the peer does. What is under way fails with
     /// [`Error::Closed`], and its buffers are free on return. To the other end the connection has failed.
     pub fn close_by_force(self) {
-        self.worker.shared().start(|engine| engine.close_by_force(self.peer));
+        drop(self.worker.shared().start(|engine| engine.close_by_force(self.peer)));
     }
 }
 

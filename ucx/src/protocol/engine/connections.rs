@@ -166,14 +166,17 @@ impl Engine {
         (started, callback)
     }
 
-    /// Ends the connection now, and every operation on it.
-    pub fn close_by_force(&mut self, id: PeerId) {
+    /// Ends the connection now, and every operation on it. Its callback comes back, to be dropped
+    /// outside the lock.
+    pub fn close_by_force(&mut self, id: PeerId) -> Option<Callback> {
         let peer = &mut self.peers.all[id];
         peer.parting.forced = true;
         peer.failure.get_or_insert(Error::Closed);
+        let callback = peer.on_error.take();
         self.peers.check_backlog(id);
         self.advance();
         self.requests.forget_unheard(id);
+        callback
     }
 
     #[inline]
