@@ -53,7 +53,7 @@ impl Endpoint {
     /// It replaces an earlier callback, and goes with the last clone of the endpoint. If the connection has
     /// not been made yet, this makes it.
     pub fn on_error(&self, callback: impl FnOnce(Error) + Send + 'static) {
-        drop(self.worker.shared().start(|engine| engine.set_callback(self.peer, Box::new(callback))));
+        drop(self.worker.shared().intervene(|engine| engine.set_callback(self.peer, Box::new(callback))));
     }
 
     /// Waits until every access is complete and the peer has every message, and drops this endpoint. A send by
@@ -72,7 +72,7 @@ impl Endpoint {
     /// Ends the connection at once, for all clones and whatever the peer does. What is under way fails with
     /// [`Error::Closed`], and its buffers are free on return. To the other end the connection has failed.
     pub fn close_by_force(self) {
-        drop(self.worker.shared().start(|engine| engine.close_by_force(self.peer)));
+        drop(self.worker.shared().intervene(|engine| engine.close_by_force(self.peer)));
     }
 }
 

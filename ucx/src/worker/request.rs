@@ -102,7 +102,7 @@ impl<T> Request<T> {
     /// from a copy of its rest. Anything else completes as usual.
     pub fn cancel(&self) {
         if let State::Pending(worker, id) = &self.state {
-            worker.shared().start(|engine| engine.cancel(*id, &Error::Cancelled));
+            worker.shared().intervene(|engine| engine.cancel(*id, &Error::Cancelled));
         }
     }
 

@@ -105,6 +105,11 @@ impl Shared {
         result
     }
 
+    /// Like [`start`](Self::start), for what may end, without any traffic, the wait of a thread that sleeps.
+    pub fn intervene<T>(&self, change: impl FnOnce(&mut Engine) -> T) -> T {
+        self.start(|engine| (change(engine), self.note_activity()).0)
+    }
+
     /// Lets buffered output out.
     #[inline]
     pub fn push(&self) {
