@@ -271,7 +271,10 @@ impl Doorway {
             ),
             (Err(error), Stage::Dialling) => format!("cannot connect to {peer}: {error}"),
             (Err(error), Stage::ToServer) => format!("lost the server at {peer}: {error}"),
-            (Err(error), Stage::ToClient) => format!("lost the client at {peer}: {error}"),
+            (Err(error), Stage::ToClient) => format!(
+                "lost the client at {peer}: {error}; \
+                 if it is alive, check that UCX_TLS allows both sides a common transport"
+            ),
         };
         self.hang_up(owner);
         Some(Event::Ended { owner, reason, rejected })
