@@ -120,4 +120,8 @@ pub enum Task {
     Deliver(Ready, Vec<u8>),
     EndOffer(Ticket, Option<Error>),
     EndIntake(Ticket),
+    /// Unexpected messages are within their limit again.
+    RelieveAll,
+    /// A message has gone whose price was withheld from this peer.
+    Relieve(PeerId, usize),
 }

@@ -78,10 +78,30 @@ impl Body {
     }
 }
 
+impl Arrival {
+    /// What it is counted as.
+    #[inline]
+    fn memory(&self) -> usize {
+        match self.body {
+            Body::Offered(_) => OFFER_PRICE,
+            _ => self.len.saturating_add(TAGGED_OVERHEAD),
+        }
+    }
+}
+
+/// Who pays for the room that a message takes.
+#[derive(Clone, Copy)]
+enum Charge {
+    /// The window of active messages.
+    Mailbox,
+    Limit,
+    /// It came beyond the limit, so the credit of this peer does. A whole `PeerId` would lengthen every node.
+    Sender(u32),
+}
+
 pub struct Tags {
     pub posted: TagQueue<Receive>,
-    /// Each with the memory that it is counted as.
-    arrivals: TagQueue<(Arrival, usize)>,
+    arrivals: TagQueue<(Arrival, Charge)>,
     memory: usize,
     limit: usize,
     has_overflowed: bool,
@@ -125,11 +145,6 @@ impl Tags {
         has_room
     }
 
-    /// Whether the senders that are held back may go on.
-    pub fn is_relieved(&self) -> bool {
-        self.memory <= self.limit
-    }
-
     /// Takes the oldest receive that wants this tag.
     #[inline]
     pub fn take_posted(&mut self, requests: &mut Requests, tag: u64) -> Option<Receive> {
@@ -142,18 +157,15 @@ impl Tags {
 
     /// Keeps a message that no receive wants yet.
     #[inline]
-    pub fn keep(&mut self, tag: u64, arrival: Arrival) -> NodeId {
-        let memory = match arrival.body {
-            Body::Offered(_) => OFFER_PRICE,
-            _ => arrival.len.saturating_add(TAGGED_OVERHEAD),
-        };
-        self.memory += memory;
-        self.arrivals.push(Pattern::exactly(tag), (arrival, memory))
+    pub fn keep(&mut self, from: PeerId, tag: u64, arrival: Arrival) -> NodeId {
+        self.memory += arrival.memory();
+        let charge = if self.memory <= self.limit { Charge::Limit } else { Charge::Sender(from as u32) };
+        self.arrivals.push(Pattern::exactly(tag), (arrival, charge))
     }
 
     /// Keeps the payload of an active message, which only its handler can find.
     pub fn keep_aside(&mut self, arrival: Arrival) -> NodeId {
-        self.arrivals.put_aside(Pattern::exactly(0), (arrival, 0))
+        self.arrivals.put_aside(Pattern::exactly(0), (arrival, Charge::Mailbox))
     }
 
     #[inline]
@@ -206,7 +218,7 @@ impl Tags {
             self.set_aside(id);
             return Begun::Pending(request);
         }
-        let Arrival { len, claim, body } = self.remove(id);
+        let Arrival { len, claim, body } = self.remove(tasks, id);
         let outcome = match body {
             Body::Tiny(bytes) => Ok(sink.write(0, bytes[..len].into())),
             Body::Stored(store) => Ok(sink.write(0, store.raw())),
@@ -225,24 +237,25 @@ impl Tags {
 
     /// Drops a message. To its sender that is as good as a receive.
     pub fn discard(&mut self, tasks: &mut Vec<Task>, id: NodeId) {
-        tasks.extend(self.drop_arrival(id).map(Task::Acknowledge));
+        let claim = self.drop_arrival(tasks, id);
+        tasks.extend(claim.map(Task::Acknowledge));
     }
 
     /// Drops the message of this claim, unless a receive has matched it. Returns whether it did.
-    pub fn withdraw(&mut self, tag: u64, claim: Claim) -> bool {
+    pub fn withdraw(&mut self, tasks: &mut Vec<Task>, tag: u64, claim: Claim) -> bool {
         let chosen = |(arrival, _): &(Arrival, _)| arrival.claim.as_deref() == Some(&claim);
         let found = self.arrivals.find_in_chain(Pattern::exactly(tag), chosen);
-        found.and_then(|id| self.drop_arrival(id)).is_some()
+        found.and_then(|id| self.drop_arrival(tasks, id)).is_some()
     }
 
-    fn drop_arrival(&mut self, id: NodeId) -> Option<Claim> {
+    fn drop_arrival(&mut self, tasks: &mut Vec<Task>, id: NodeId) -> Option<Claim> {
         let (_, (arrival, _)) = self.arrivals.get(id);
         let claim = arrival.claim.take();
         if let Body::Arriving(taker) = &mut arrival.body {
             *taker = Taker::Nobody;
             self.set_aside(id);
         } else {
-            self.remove(id);
+            self.remove(tasks, id);
         }
         claim.map(|claim| *claim)
     }
@@ -259,10 +272,10 @@ impl Tags {
         let body = outcome.map_or_else(Body::Lost, Body::Stored);
         let mut receive = match std::mem::replace(&mut arrival.body, body) {
             Body::Arriving(Taker::Receive(receive)) => *receive,
-            Body::Arriving(Taker::Nobody) => return drop(self.remove(id)),
+            Body::Arriving(Taker::Nobody) => return drop(self.remove(tasks, id)),
             _ => return,
         };
-        let Arrival { len, claim, body } = self.remove(id);
+        let Arrival { len, claim, body } = self.remove(tasks, id);
         tasks.extend(claim.map(|claim| Task::Acknowledge(*claim)));
         match body {
             Body::Lost(error) => receive.fail(requests, error),
@@ -275,9 +288,15 @@ impl Tags {
     }
 
     #[inline]
-    fn remove(&mut self, id: NodeId) -> Arrival {
-        let (arrival, memory) = self.arrivals.remove(id);
-        self.memory -= memory;
+    fn remove(&mut self, tasks: &mut Vec<Task>, id: NodeId) -> Arrival {
+        let (arrival, charge) = self.arrivals.remove(id);
+        self.memory -= if matches!(charge, Charge::Mailbox) { 0 } else { arrival.memory() };
+        match charge {
+            _ if self.held_back.is_empty() => {}
+            _ if self.memory <= self.limit => tasks.push(Task::RelieveAll),
+            Charge::Sender(peer) => tasks.push(Task::Relieve(peer as PeerId, arrival.memory())),
+            _ => {}
+        }
         self.asked_at = None;
         arrival
     }

@@ -129,19 +129,29 @@ impl Engine {
     /// Answers the sender of a message that has been taken, and lets senders use the room that it leaves.
     #[inline]
     fn after_taking(&mut self) {
-        let tags = &mut self.exchange.tags;
-        let relieved = !tags.held_back.is_empty() && tags.is_relieved();
-        if relieved {
-            for id in tags.held_back.drain(..) {
-                let credits = &mut self.peers.all[id].credits;
-                let withheld = std::mem::take(&mut credits.withheld);
-                credits.release(Class::Tagged, withheld);
-                self.peers.check_backlog(id);
-            }
-        }
-        if relieved || self.has_tasks() {
+        if self.has_tasks() {
             self.advance();
         }
+    }
+
+    pub(super) fn relieve_all(&mut self) {
+        while let Some(&id) = self.exchange.tags.held_back.first() {
+            self.relieve(id, usize::MAX);
+        }
+    }
+
+    /// Gives back up to `most` of the credit that is withheld from a peer, if it is still there.
+    pub(super) fn relieve(&mut self, id: PeerId, most: usize) {
+        let held_back = &mut self.exchange.tags.held_back;
+        let Some(index) = held_back.iter().position(|&other| other == id) else { return };
+        let credits = &mut self.peers.all[id].credits;
+        let amount = credits.withheld.min(most);
+        credits.withheld -= amount;
+        credits.release(Class::Tagged, amount);
+        if credits.withheld == 0 {
+            held_back.swap_remove(index);
+        }
+        self.peers.check_backlog(id);
     }
 
     fn holds_any_back(&self) -> bool {

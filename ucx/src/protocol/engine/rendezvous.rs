@@ -50,6 +50,8 @@ impl Engine {
             Task::Accept { claim, terms, received, receive } => self.accept(claim, &terms, received, receive),
             Task::Deliver(ready, key) => self.deliver(ready, &key),
             Task::EndOffer(ticket, error) => self.end_offer(ticket, error.as_ref()),
+            Task::RelieveAll => self.relieve_all(),
+            Task::Relieve(peer, price) => self.relieve(peer, price),
             Task::EndIntake(ticket) => {
                 if let Some(intake) = self.exchange.intakes.remove(ticket) {
                     self.release(intake.claim.peer);

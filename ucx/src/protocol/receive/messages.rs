@@ -145,7 +145,7 @@ impl Effects<'_> {
                 } else {
                     Body::Stored(Store::copy_of(bytes).ok_or(NO_MEMORY)?)
                 };
-                self.exchange.tags.keep(tag, Arrival { len, claim: None, body });
+                self.exchange.tags.keep(peer.id, tag, Arrival { len, claim: None, body });
             }
         }
         Ok(())
@@ -250,7 +250,7 @@ impl Effects<'_> {
                 let store = Store::new(len).ok_or(NO_MEMORY)?;
                 let (claim, body) =
                     (claim(peer, head.ticket).map(Box::new), Body::Arriving(Taker::Undecided));
-                Target::Unexpected(self.exchange.tags.keep(tag, Arrival { len, claim, body }), store)
+                Target::Unexpected(self.exchange.tags.keep(peer.id, tag, Arrival { len, claim, body }), store)
             }
         };
         Ok(Inflow { lane, received, filled: 0, opening: false, target })
@@ -336,7 +336,7 @@ impl Effects<'_> {
         }
         let arrival = Arrival { len, claim: Some(Box::new(claim)), body: Body::Offered(terms) };
         if class == Class::Tagged {
-            self.exchange.tags.keep(tag, arrival);
+            self.exchange.tags.keep(peer.id, tag, arrival);
         } else {
             let payload = Enclosure::Offered { arrival: self.exchange.tags.keep_aside(arrival), len };
             peer.references += 1;

@@ -58,7 +58,7 @@ impl Effects<'_> {
 
     pub(super) fn withdraw(&mut self, peer: &mut Peer, Withdrawal { offer, tag }: Withdrawal) {
         let claim = Claim { peer: peer.id, offer };
-        if self.exchange.tags.withdraw(tag.get(), claim) {
+        if self.exchange.tags.withdraw(&mut self.exchange.tasks, tag.get(), claim) {
             self.exchange.tasks.push(Task::Return(claim));
         }
     }
