@@ -14,6 +14,8 @@ use crate::memory::{RawBytes, RawSink, Store};
 
 /// A message of up to this length is kept in its place in the queue.
 pub const TINY: usize = 32;
+/// A program that does not ask may be computing, so no pause counts for more than this share of the timeout.
+const FEWEST_PAUSES: u32 = 4;
 
 pub struct Receive {
     pub sink: RawSink,
@@ -108,8 +110,10 @@ pub struct Tags {
     /// The peers whose credit is withheld.
     pub held_back: Vec<PeerId>,
     patience: Option<Duration>,
-    /// When the program first asked in vain for something, since the last match.
-    asked_at: Option<Instant>,
+    /// Since the last match: when the program last asked in vain for something, and how long it has waited.
+    asking: Option<(Instant, Duration)>,
+    /// It has asked since it last went to sleep.
+    wants_reminder: bool,
 }
 
 impl Tags {
@@ -122,7 +126,8 @@ impl Tags {
             has_overflowed: false,
             held_back: Vec::new(),
             patience: config.unexpected_timeout.0,
-            asked_at: None,
+            asking: None,
+            wants_reminder: false,
         }
     }
 
@@ -151,7 +156,7 @@ impl Tags {
         let id = self.posted.oldest_for_tag(tag)?;
         let receive = self.posted.remove(id);
         requests.set_subject(receive.request, Subject::Matched);
-        self.asked_at = None;
+        self.asking = None;
         Some(receive)
     }
 
@@ -178,7 +183,7 @@ impl Tags {
     /// Takes a message out of matching. It is then for `receive` or `discard`.
     pub fn set_aside(&mut self, id: NodeId) {
         self.arrivals.set_aside(id);
-        self.asked_at = None;
+        self.asking = None;
     }
 
     /// Receives the oldest message that `wanted` matches, now or when it comes.
@@ -297,24 +302,32 @@ impl Tags {
             Charge::Sender(peer) => tasks.push(Task::Relieve(peer as PeerId, arrival.memory())),
             _ => {}
         }
-        self.asked_at = None;
+        self.asking = None;
         arrival
     }
 
     /// The program asks for something that may be stuck behind the limit. Fails once it has done so for
     /// too long, with no message matched meanwhile.
     pub fn check_patience(&mut self, what: &str) -> Result<()> {
-        let waited = self.asked_at.get_or_insert_with(Instant::now).elapsed();
-        match self.patience {
-            Some(patience) if waited >= patience => Err(Error::Flooded(format!(
-                "{what} for {:.1} s while {} bytes of messages that no receive wants hold a sender back; \
-                 receive those first, or raise UCX_UNEXPECTED_LIMIT from {} bytes (or UCX_UNEXPECTED_TIMEOUT, \
-                 if the wait is for another sender)",
-                waited.as_secs_f64(),
-                self.memory,
-                self.limit
-            ))),
-            _ => Ok(()),
+        let (Some(patience), now) = (self.patience, Instant::now()) else { return Ok(()) };
+        let so_far = |(asked_at, waited)| Duration::min(now - asked_at, patience / FEWEST_PAUSES) + waited;
+        let waited = self.asking.take().map_or(Duration::ZERO, so_far);
+        if waited < patience {
+            (self.asking, self.wants_reminder) = (Some((now, waited)), true);
+            return Ok(());
         }
+        Err(Error::Flooded(format!(
+            "{what} for {:.1} s while {} bytes of messages that no receive wants hold a sender back; \
+             receive those first, or raise UCX_UNEXPECTED_LIMIT from {} bytes (or UCX_UNEXPECTED_TIMEOUT, \
+             if the wait is for another sender)",
+            waited.as_secs_f64(),
+            self.memory,
+            self.limit
+        )))
+    }
+
+    /// When a program that has asked in vain, and now goes to sleep, must be woken to ask again.
+    pub fn take_reminder(&mut self) -> Option<Duration> {
+        std::mem::take(&mut self.wants_reminder).then_some(self.patience? / FEWEST_PAUSES)
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Result;
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
 /// A set of sockets, each known by a token. It is itself readable when one of them is ready.
 pub struct Poller(OwnedFd);
@@ -66,6 +67,35 @@ impl Bell {
 }
 
 impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A descriptor that turns readable after a delay.
+pub struct Timer(OwnedFd);
+
+impl Timer {
+    pub fn new() -> Result<Self> {
+        time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)
+            .map(Self)
+    }
+
+    /// Replaces an earlier delay.
+    pub fn start(&self, delay: Duration) {
+        // Zero would stop it, and a delay too long to express never ends.
+        let it_value = Timespec::try_from(delay.max(Duration::from_nanos(1))).unwrap_or_default();
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        time::timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &once).expect("the delay is valid");
+    }
+
+    /// Returns whether the delay has ended since the last call.
+    pub fn silence(&self) -> bool {
+        rustix::io::read(&self.0, &mut [0; 8]).is_ok()
+    }
+}
+
+impl AsFd for Timer {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

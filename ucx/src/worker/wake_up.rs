@@ -9,14 +9,17 @@ use std::time::Duration;
 use super::handle::Worker;
 use super::handlers;
 use crate::error::{Attempting, Result};
-use crate::sys::poller::{self, Bell, Poller};
+use crate::sys::poller::{self, Bell, Poller, Timer};
 
 /// What all of a worker's [`WakeUp`]s share.
 pub struct Alarm {
-    /// The engine's descriptors, and the bell.
+    /// The engine's descriptors, the bell and the timer.
     poller: Poller,
     /// For what another thread has taken off those descriptors, and for signals.
     bell: Bell,
+    /// For a wait behind a flood, which no traffic may ever end.
+    timer: Timer,
+    timer_runs: AtomicBool,
     armed: AtomicBool,
     signalled: AtomicBool,
 }
@@ -29,6 +32,15 @@ impl Alarm {
             self.bell.ring();
         }
     }
+
+    /// Starts the timer afresh if there is a `delay`. Otherwise returns whether it has run out.
+    fn wind(&self, delay: Option<Duration>) -> bool {
+        if let Some(delay) = delay {
+            self.timer.start(delay);
+            self.timer_runs.store(true, Relaxed);
+        }
+        self.timer_runs.load(Relaxed) && self.timer.silence() && self.timer_runs.swap(false, Relaxed)
+    }
 }
 
 impl Worker {
@@ -37,12 +49,13 @@ impl Worker {
         let shared = self.shared();
         if shared.alarm.get().is_none() {
             let open = || -> rustix::io::Result<Alarm> {
-                let (poller, bell) = (Poller::new()?, Bell::new()?);
+                let (poller, bell, timer) = (Poller::new()?, Bell::new()?, Timer::new()?);
                 shared
                     .descriptors()
-                    .chain([bell.as_fd()])
+                    .chain([bell.as_fd(), timer.as_fd()])
                     .try_for_each(|descriptor| poller.add(descriptor, 0))?;
-                Ok(Alarm { poller, bell, armed: false.into(), signalled: false.into() })
+                let (timer_runs, armed, signalled) = Default::default();
+                Ok(Alarm { poller, bell, timer, timer_runs, armed, signalled })
             };
             // If another thread was quicker, its alarm serves.
             _ = shared.alarm.set(open().attempting("make a wake-up descriptor")?);
@@ -52,7 +65,7 @@ impl Worker {
 }
 
 /// A descriptor that, once armed, turns readable when [`Worker::progress`] would return true. It may also do
-/// so for no reason that the program can see.
+/// so for no reason that the program can see. After every wake-up, check the requests that are waited for.
 ///
 /// ```
 /// # use ucx::{Request, Worker};
@@ -86,7 +99,9 @@ impl WakeUp {
         alarm.bell.silence();
         // This takes stale doorbells off the descriptors.
         shared.poll(&mut engine, true);
+        let is_due = alarm.wind(engine.take_reminder());
         let is_quiet = !alarm.signalled.swap(false, SeqCst)
+            && !is_due
             && !shared.unreported.load(Relaxed)
             && !handlers::are_due(&engine);
         let armed = is_quiet && engine.arm();

@@ -1,5 +1,7 @@
 //! Starting and cancelling sends and receives, and handing active messages to the program.
 
+use std::time::Duration;
+
 use super::{Engine, Started};
 use crate::error::{Error, Result};
 use crate::memory::{RawSink, RawSource, Source};
@@ -174,6 +176,11 @@ impl Engine {
         if let Err(error) = verdict {
             self.cancel(request, &error);
         }
+    }
+
+    /// How long the program may sleep, if it waits for something that a flood may hold up.
+    pub fn take_reminder(&mut self) -> Option<Duration> {
+        self.exchange.tags.take_reminder()
     }
 
     /// Fails a send that only the peer's handlers can set going, for a caller that must not wait for them.
