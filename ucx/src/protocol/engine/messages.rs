@@ -160,6 +160,14 @@ impl Engine {
         self.exchange.tags.held_back.iter().any(|&id| self.peers.all[id].credits.holds_peer_back())
     }
 
+    /// Whether this is a tagged send that waits for a worker whose own, on any connection, wait for this one.
+    fn is_deadlocked(&self, id: PeerId, request: RequestId) -> bool {
+        let Some(peer) = self.peers.all.get(id) else { return false };
+        let mut held_back = self.exchange.tags.held_back.iter().map(|&other| &self.peers.all[other]);
+        held_back.any(|other| other.worker == peer.worker && other.credits.holds_peer_back())
+            && peer.outbox.unpaid_class(request) == Some(Class::Tagged)
+    }
+
     /// Fails a request that the limit on unexpected messages may keep waiting for ever. That is a receive,
     /// or a send to a peer that may be just as stuck in a send to this worker.
     #[cold]
@@ -168,7 +176,7 @@ impl Engine {
             Some(Subject::Posted(_)) if self.holds_any_back() => {
                 self.exchange.tags.check_patience("a receive has waited")
             }
-            Some(Subject::Send(id)) if self.peers.all.get(id).is_some_and(|peer| peer.is_deadlocked()) => {
+            Some(Subject::Send(id)) if self.is_deadlocked(id, request) => {
                 self.exchange.tags.check_patience("a send has waited")
             }
             _ => Ok(()),

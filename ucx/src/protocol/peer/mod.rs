@@ -12,7 +12,7 @@ use rustix::process::Pid;
 
 use super::PeerId;
 use super::choice::{Path, Selector};
-use super::credit::{Class, Credits};
+use super::credit::Credits;
 use super::exchange::Callback;
 use super::frame::{self, Head};
 use super::lane::{Extent, Io, Lane};
@@ -115,11 +115,6 @@ impl Peer {
 
     pub fn is_abandoned(&self) -> bool {
         self.lost.is_some()
-    }
-
-    /// Whether each side's tagged messages wait for the other to receive some.
-    pub fn is_deadlocked(&self) -> bool {
-        self.credits.holds_peer_back() && !self.outbox.is_paid(Class::Tagged)
     }
 
     pub fn is_settled(&self, extent: Extent) -> bool {
