@@ -29,7 +29,7 @@ impl Class {
 /// What an active message costs beyond its bytes. It covers the space that the mailbox adds.
 pub const OVERHEAD: usize = 32;
 /// The same for a tagged message, in the queue and the index of unexpected ones.
-pub const TAGGED_OVERHEAD: usize = 192;
+pub const TAGGED_OVERHEAD: usize = 240;
 /// What a rendezvous costs. It covers the longest header and key.
 pub const OFFER_PRICE: usize = 1024;
 /// No window is larger, so a higher price would hold nobody back longer.

@@ -101,6 +101,10 @@ impl<T> TagQueue<T> {
     /// Adds an entry that no search finds.
     #[inline]
     pub fn put_aside(&mut self, pattern: Pattern, value: T) -> NodeId {
+        // Doubling would take far more memory than the entries are counted as.
+        if self.nodes.len() == self.nodes.capacity() {
+            self.nodes.reserve_exact(self.nodes.len() / 8 + 4);
+        }
         self.pushed += 1;
         let node = Node { value, pattern, age: self.pushed, links: [UNLINKED; 2], standing: Standing::Aside };
         NodeId::try_from(self.nodes.insert(node)).expect("memory would have run out")
