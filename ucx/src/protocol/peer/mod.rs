@@ -181,8 +181,8 @@ impl Peer {
     }
 
     fn grant_credit(&mut self, ports: &mut Ports) {
-        // The peer has sent messages, so some lane has a link.
-        let wire = self.lanes.iter().find_map(Lane::wire).expect("a lane has a link");
+        // A stream may be read before a client and its server have met.
+        let Some(wire) = self.lanes.iter().find_map(Lane::wire) else { return };
         if ports.send(wire, &[Head(frame::CREDIT, self.credits.grant()).raw()]) {
             self.credits.granted();
         }
