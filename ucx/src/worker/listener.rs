@@ -77,7 +77,12 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.worker.shared().release(|engine| engine.doorway().stop_listening(self.id));
+        let shared = self.worker.shared();
+        shared.release(|engine| {
+            // Those who are still in the kernel's queue would take this for a crash.
+            shared.poll(engine, true);
+            engine.doorway().stop_listening(self.id);
+        });
     }
 }
 
