@@ -2,11 +2,16 @@
 
 mod accesses;
 mod buffers;
+mod connections;
 mod datatypes;
 mod duo;
 mod failures;
+mod failures;
 mod fixture;
+mod fixture;
+mod flood;
 mod forgery;
+mod listeners;
 mod matching;
 mod messages;
 mod ordering;
@@ -16,7 +21,9 @@ mod seeded;
 mod sockets;
 mod streams;
 mod tags;
+mod threads;
 mod traffic;
+mod wake_up;
 
 use fixture::Setup;
 
