@@ -67,9 +67,10 @@ pub fn eventually(worker: &Worker, condition: impl FnMut() -> bool) {
 
 #[track_caller]
 pub fn assert_no_connection_stays(sides: [&Side; 2]) {
-    for Side { worker, .. } in sides {
-        eventually(worker, || worker.inspect(|engine| engine.connections()) == 0);
-    }
+    eventually(&sides[0].worker, || {
+        sides[1].worker.progress();
+        sides.iter().all(|side| side.worker.inspect(|engine| engine.connections()) == 0)
+    });
 }
 
 #[track_caller]
