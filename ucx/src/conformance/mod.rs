@@ -6,8 +6,6 @@ mod connections;
 mod datatypes;
 mod duo;
 mod failures;
-mod failures;
-mod fixture;
 mod fixture;
 mod flood;
 mod forgery;
