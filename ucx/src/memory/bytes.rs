@@ -30,15 +30,37 @@ pub unsafe fn copy(source: *const u8, target: *mut u8, len: usize) {
     }
     // SAFETY: each arm touches exactly `len` bytes, and uses atomics only where they are aligned.
     unsafe {
+        if len == 8 {
+            return one_word!(AtomicU64, u64);
+        }
         match len {
-            8 => one_word!(AtomicU64, u64),
+            33.. if SWEPT.contains(&len) => sweep(source, target, len),
+            33.. => std::ptr::copy(source, target, len),
+            17.. => both_ends::<u128>(source, target, len),
+            9.. => both_ends::<u64>(source, target, len),
+            5.. => both_ends::<u32>(source, target, len),
             4 => one_word!(AtomicU32, u32),
+            3 => both_ends::<u16>(source, target, len),
             2 => one_word!(AtomicU16, u16),
             1 => one_word!(AtomicU8, u8),
             0 => {}
-            _ if SWEPT.contains(&len) => sweep(source, target, len),
-            _ => std::ptr::copy(source, target, len),
         }
+    }
+}
+
+/// Spares a short copy the call of `memmove`.
+///
+/// # Safety
+/// As for [`copy`], and `len` must be from one to two `Word`s.
+#[inline(always)]
+unsafe fn both_ends<Word>(source: *const u8, target: *mut u8, len: usize) {
+    let last = len - size_of::<Word>();
+    // SAFETY: both words lie within the ranges, and are read before either is written.
+    unsafe {
+        let (front, back) =
+            (source.cast::<Word>().read_unaligned(), source.add(last).cast::<Word>().read_unaligned());
+        target.cast::<Word>().write_unaligned(front);
+        target.add(last).cast::<Word>().write_unaligned(back);
     }
 }
 
@@ -158,6 +180,18 @@ impl RawBytes<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn short_copies_are_exact_when_they_overlap() {
+        for (len, (from, to)) in (0..40).flat_map(|len| [(0, 41), (3, 0), (0, 3)].map(|ends| (len, ends))) {
+            let (mut memory, mut expected) = (Vec::from_iter(0..90u8), Vec::from_iter(0..90u8));
+            expected.copy_within(from..from + len, to);
+            let start = memory.as_mut_ptr();
+            // SAFETY: both ranges lie in the vector.
+            unsafe { copy(start.add(from), start.add(to), len) };
+            assert_eq!(memory, expected);
+        }
+    }
 
     #[test]
     fn copies_are_exact_in_both_directions_and_when_they_overlap() {

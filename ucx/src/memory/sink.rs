@@ -130,13 +130,19 @@ impl RawSink {
         self.consumer.is_none().then_some(self.start)
     }
 
+    /// The start, if that and the capacity are all there is to the sink.
+    #[inline]
+    pub fn plain(&self) -> Option<*mut u8> {
+        self.contiguous().filter(|_| self.region.is_null())
+    }
+
     pub fn region(&self) -> Option<&Region> {
         // SAFETY: the owner keeps the region borrowed.
         unsafe { self.region.as_ref() }
     }
 
     /// The bytes must fit. Unless the sink is contiguous, they must follow those written before.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, offset: usize, bytes: RawBytes<'_>) {
         assert!(offset <= self.capacity && bytes.len() <= self.capacity - offset);
         match &mut self.consumer {

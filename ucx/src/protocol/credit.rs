@@ -60,30 +60,25 @@ struct Account {
     theirs: i64,
     /// Room here that has not been granted to the peer yet.
     ungranted: i64,
-    /// How much of that is worth a frame.
+    /// How much of that is worth a frame. At first anything is, so the first message earns the whole window.
     batch: i64,
+    window: i64,
 }
 
 pub struct Credits {
     accounts: [Account; 4],
     /// The price of unexpected messages that is kept back while there are too many of them.
     pub withheld: usize,
-    /// A grant should be sent. The first message earns the peer the rest of its windows.
+    /// A grant should be sent.
     pub owed: bool,
-    has_granted: bool,
 }
 
 impl Credits {
     pub fn new(windows: Windows) -> Self {
         let start = MIN_WINDOW as i64;
         let account =
-            |window| Account { ours: start, theirs: start, ungranted: window - start, batch: window / 2 };
-        Self {
-            accounts: windows.0.map(|window| account(window as i64)),
-            withheld: 0,
-            owed: false,
-            has_granted: false,
-        }
+            |window| Account { ours: start, theirs: start, ungranted: window - start, batch: 1, window };
+        Self { accounts: windows.0.map(|window| account(window as i64)), withheld: 0, owed: false }
     }
 
     /// What may be sent before the peer grants more.
@@ -110,10 +105,21 @@ impl Credits {
             .for_each(|(class, amount)| self.refund(class, amount.get() as usize));
     }
 
+    #[inline]
+    pub fn peer_has_credit(&self, class: Class) -> bool {
+        self.accounts[class as usize].theirs > 0
+    }
+
+    /// `charge` and `release` in one.
+    #[inline]
+    pub fn pass(&mut self, class: Class, price: usize) {
+        self.accounts[class as usize].theirs -= price as i64;
+        self.release(class, price);
+    }
+
     /// Charges the peer for a message that starts to arrive. False if the peer had no credit.
     #[inline]
     pub fn charge(&mut self, class: Class, price: usize) -> bool {
-        self.owed |= !self.has_granted;
         let account = &mut self.accounts[class as usize];
         let allowed = account.theirs > 0;
         account.theirs -= price as i64;
@@ -132,7 +138,9 @@ impl Credits {
     #[inline]
     fn check(&mut self, class: Class) {
         let Account { theirs, ungranted, batch, .. } = self.accounts[class as usize];
-        self.owed |= ungranted >= batch || (theirs <= 0 && theirs + ungranted > 0);
+        if ungranted >= batch || (theirs <= 0 && theirs + ungranted > 0) {
+            self.owed = true;
+        }
     }
 
     /// Whether the peer can send no tagged message because of what is withheld.
@@ -147,9 +155,10 @@ impl Credits {
     }
 
     pub fn granted(&mut self) {
-        (self.has_granted, self.owed) = (true, false);
+        self.owed = false;
         for account in &mut self.accounts {
             account.theirs += std::mem::take(&mut account.ungranted);
+            account.batch = account.window / 2;
         }
     }
 }

@@ -212,7 +212,7 @@ impl Lane {
     }
 
     /// Sends a frame of a message, unless the link is full. It overtakes the queue.
-    #[inline]
+    #[inline(always)]
     pub fn try_frame(&mut self, ports: &mut Ports, parts: &[RawBytes<'_>]) -> bool {
         let accepted = self.wire().is_some_and(|wire| ports.send(wire, parts));
         self.unconfirmed_messages |= accepted;

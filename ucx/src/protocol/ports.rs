@@ -39,7 +39,7 @@ const FRAME_CHARGE: usize = 8;
 
 impl Ports {
     /// Returns whether the frame was taken.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, wire: Wire, parts: &[RawBytes<'_>]) -> bool {
         let accepted = self.all[wire.port].interface.send(wire.link, parts) == Sent::Accepted;
         self.unpushed += if accepted { FRAME_CHARGE + RawBytes::total(parts) } else { 0 };

@@ -26,10 +26,18 @@ impl Received {
     pub(crate) const NOTHING: Self = Self { tag: 0, len: 0 };
 }
 
-/// An operation that has started.
+/// Where an operation stands. The error is boxed, since moving a whole one would cost more than a match.
 pub enum Begun {
-    Done(Result<Received>),
+    Done(Received),
+    Failed(Box<Error>),
     Pending(RequestId),
+}
+
+impl Begun {
+    #[inline]
+    pub fn ended(outcome: Result<()>, received: Received) -> Self {
+        outcome.map_or_else(|error| Self::Failed(error.into()), |()| Self::Done(received))
+    }
 }
 
 impl From<Result<Option<RequestId>>> for Begun {
@@ -37,7 +45,7 @@ impl From<Result<Option<RequestId>>> for Begun {
     fn from(started: Result<Option<RequestId>>) -> Self {
         match started {
             Ok(Some(request)) => Self::Pending(request),
-            done => Self::Done(done.map(|_| Received::NOTHING)),
+            done => Self::ended(done.map(drop), Received::NOTHING),
         }
     }
 }
@@ -52,8 +60,8 @@ pub enum Subject {
     Send(PeerId),
     /// A message that waits for the peer's answer.
     Offer(PeerId, Ticket),
-    /// A receive that no message has matched, with its place in the queue.
-    Posted(NodeId),
+    /// A receive that no message has matched, with its place if it is in the queue that can be searched.
+    Posted(Option<NodeId>),
     /// A receive whose message is on its way.
     Matched,
     Stream(PeerId),
@@ -72,7 +80,7 @@ pub enum Step {
 struct Slot {
     subject: Subject,
     unfinished_parts: u32,
-    error: Option<Error>,
+    error: Option<Box<Error>>,
     received: Received,
     /// Nobody will ask for the outcome.
     detached: bool,
@@ -84,7 +92,7 @@ pub struct Requests {
     /// The first failure at each peer that no request could report. The next flush does.
     unheard: Vec<(PeerId, Error)>,
     parts_ended: u64,
-    pub ended_steps: Vec<(Step, Option<Error>)>,
+    pub ended_steps: Vec<(Step, Option<Box<Error>>)>,
 }
 
 impl Requests {
@@ -108,11 +116,8 @@ impl Requests {
 
     /// Ends the one part that a receive has.
     #[inline]
-    pub fn finish_receive(&mut self, request: RequestId, outcome: Result<Received>) {
-        match outcome {
-            Ok(received) => self.slots[request].received = received,
-            Err(error) => self.slots[request].error = Some(error),
-        }
+    pub fn finish_receive(&mut self, request: RequestId, received: Received) {
+        self.slots[request].received = received;
         self.finish_part(request);
     }
 
@@ -133,7 +138,7 @@ impl Requests {
     }
 
     pub fn fail_part(&mut self, request: RequestId, error: &Error) {
-        self.slots[request].error.get_or_insert_with(|| error.clone());
+        self.slots[request].error.get_or_insert_with(|| error.clone().into());
         self.finish_part(request);
     }
 
@@ -185,21 +190,31 @@ impl Requests {
         self.parts_ended
     }
 
-    /// The outcome, once there is one. That ends the request.
-    #[inline]
-    pub fn take(&mut self, request: RequestId) -> Option<Result<Received>> {
-        if self.slots[request].unfinished_parts > 0 {
-            return None;
+    /// Where the request stands. Unless it is pending, that ends it.
+    #[inline(always)]
+    pub fn take(&mut self, request: RequestId) -> Begun {
+        match self.slots[request] {
+            Slot { unfinished_parts: 1.., .. } => Begun::Pending(request),
+            Slot { error: Some(_), .. } | Slot { subject: Subject::Flush(_), .. } => {
+                self.take_with_errors(request)
+            }
+            Slot { received, .. } => {
+                self.slots.remove(request);
+                Begun::Done(received)
+            }
         }
+    }
+
+    fn take_with_errors(&mut self, request: RequestId) -> Begun {
         let Slot { subject, mut error, received, .. } = self.slots.remove(request);
         if let Subject::Flush(scope) = subject {
             for (_, unheard) in
                 self.unheard.extract_if(.., |(peer, _)| scope.is_none_or(|only| only == *peer))
             {
-                error.get_or_insert(unheard);
+                error.get_or_insert(unheard.into());
             }
         }
-        Some(error.map_or(Ok(received), Err))
+        error.map_or(Begun::Done(received), Begun::Failed)
     }
 
     /// Lets the operation go on unwatched.
@@ -211,7 +226,7 @@ impl Requests {
         match self.slots.remove(request) {
             Slot { subject: Subject::Step(step), error, .. } => self.ended_steps.push((step, error)),
             // Those are on purpose. An access that the peer's close cuts off is noted with the connection.
-            Slot { error: None | Some(Error::Cancelled | Error::Closed), .. } => {}
+            Slot { error: Some(error), .. } if matches!(*error, Error::Cancelled | Error::Closed) => {}
             Slot {
                 subject: Subject::Access(peer) | Subject::Send(peer) | Subject::Offer(peer, _),
                 error: Some(error),

@@ -24,6 +24,7 @@ impl Reader {
         self.room() == 0 || (self.filled > 0 && !self.exact)
     }
 
+    #[inline(always)]
     fn finish(self, requests: &mut Requests) {
         self.receive.finish(requests, Received { tag: 0, len: self.filled });
     }
@@ -52,6 +53,7 @@ impl Stream {
     }
 
     /// Starts a receive. Also returns how many buffered bytes it took.
+    #[inline(always)]
     pub fn receive(
         &mut self,
         requests: &mut Requests,
@@ -60,17 +62,19 @@ impl Stream {
         exact: bool,
     ) -> (Begun, usize) {
         let len = self.unread().min(sink.capacity());
-        sink.write(0, self.buffer[self.read..][..len].into());
-        self.read += len;
-        // Moving the rest to the front is paid for by having read as much.
-        if self.read >= self.unread() {
-            self.buffer.drain(..std::mem::take(&mut self.read));
+        if len > 0 {
+            sink.write(0, self.buffer[self.read..][..len].into());
+            self.read += len;
+            // Moving the rest to the front is paid for by having read as much.
+            if self.read >= self.unread() {
+                self.buffer.drain(..std::mem::take(&mut self.read));
+            }
         }
         let begun = match &self.end {
             _ if len == sink.capacity() || (len > 0 && (!exact || self.end.is_some())) => {
-                Begun::Done(sink.finish().map(|()| Received { tag: 0, len }))
+                Begun::ended(sink.finish(), Received { tag: 0, len })
             }
-            Some(error) => Begun::Done(Err(error.clone())),
+            Some(error) => Begun::Failed(error.clone().into()),
             None => {
                 let request = requests.start(Subject::Stream(peer));
                 self.readers.push_back(Reader { receive: Receive { sink, request }, filled: len, exact });
@@ -81,16 +85,20 @@ impl Stream {
     }
 
     /// Takes the bytes of a frame. Returns how many of them need no room in the buffer.
+    #[inline(always)]
     pub fn arrive(&mut self, requests: &mut Requests, mut bytes: RawBytes<'_>) -> usize {
         let len = bytes.len();
         if self.end.is_some() {
             return len;
         }
-        while let Some(reader) = self.readers.front_mut().filter(|_| bytes.len() > 0) {
+        while let Some(reader) = self.readers.front_mut() {
             let piece = bytes.front(reader.room());
             reader.receive.sink.write(reader.filled, piece);
             reader.filled += bytes.skip(piece.len());
             self.finish_first_if_satisfied(requests);
+            if bytes.len() == 0 {
+                return len;
+            }
         }
         bytes.append_to(&mut self.buffer);
         len - bytes.len()
@@ -119,6 +127,7 @@ impl Stream {
         true
     }
 
+    #[inline(always)]
     fn finish_first_if_satisfied(&mut self, requests: &mut Requests) {
         if self.readers.front().is_some_and(Reader::is_satisfied) {
             self.readers.pop_front().expect("it is there").finish(requests);

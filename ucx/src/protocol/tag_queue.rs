@@ -33,7 +33,7 @@ impl Pattern {
     }
 
     #[inline]
-    fn matches(self, tag: u64) -> bool {
+    pub fn matches(self, tag: u64) -> bool {
         tag & self.mask == self.bits
     }
 }

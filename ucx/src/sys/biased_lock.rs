@@ -84,6 +84,19 @@ pub fn enable_bias() -> bool {
     membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok()
 }
 
+/// The thread's control block, which `pthread_self` would return after a call.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn current_thread() -> usize {
+    let thread;
+    // SAFETY: by the ABI, the block starts with its own address.
+    unsafe {
+        std::arch::asm!("mov {}, fs:0", out(reg) thread, options(nostack, pure, readonly, preserves_flags))
+    };
+    thread
+}
+
+#[cfg(not(target_arch = "x86_64"))]
 #[inline]
 fn current_thread() -> usize {
     // SAFETY: `pthread_self` has no preconditions.
@@ -119,7 +132,7 @@ impl<T> BiasedLock<T> {
     }
 
     /// Takes the lock for a thread of the program.
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
         let thread = current_thread();
         if let Some(seat) = self.owner()
@@ -137,7 +150,7 @@ impl<T> BiasedLock<T> {
         self.lock_slowly(thread)
     }
 
-    #[inline(never)]
+    #[cold]
     fn lock_slowly(&self, thread: usize) -> Guard<'_, T> {
         let mut mutex = self.try_mutex().unwrap_or_else(|| {
             self.waiting.fetch_add(1, Relaxed);

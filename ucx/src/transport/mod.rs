@@ -305,17 +305,19 @@ pub struct Landing {
     pub payload: *mut u8,
 }
 
+/// Whether the program should get a turn before more frames come, if they can wait where they are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    Continue,
+    Pause,
+}
+
 /// Takes what an [`Interface`] finds when it is polled.
 pub trait Inbox {
     /// A peer has connected, and proved that it knows this worker's secret.
     fn accepted(&mut self, link: LinkId, from: Station, session: Session);
 
-    fn frame(&mut self, link: LinkId, frame: RawBytes<'_>);
-
-    /// Whether the program should get a turn before more frames come, if they can wait where they are.
-    fn wants_pause(&self) -> bool {
-        false
-    }
+    fn frame(&mut self, link: LinkId, frame: RawBytes<'_>) -> Pace;
 
     /// Asks, for a long frame of which only `start` has arrived, where its payload belongs, to spare a
     /// copy. The question is repeated in each poll; if the answer turns to `None`, the rest is dropped.

@@ -15,7 +15,7 @@ use super::shared::Shared;
 use super::wait::{Driver, Patience};
 use crate::error::Result;
 use crate::logging::emit;
-use crate::protocol::{Class, Engine, Extent};
+use crate::protocol::{Begun, Class, Engine, Extent};
 use crate::sys::biased_lock::{Bias, Guard};
 
 /// How long a worker that is dropped waits for its peers to confirm what it sent.
@@ -204,7 +204,7 @@ impl Drop for Inner {
         else {
             return;
         };
-        let confirmed = || self.shared.engine.lock().take(flush).is_some();
+        let confirmed = || !matches!(self.shared.take(flush), Begun::Pending(_));
         if self.thread.is_some() && !self.driver(None).wait(Patience::UpTo(LINGER), confirmed) {
             emit!(
                 Warn,

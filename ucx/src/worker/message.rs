@@ -30,15 +30,15 @@ impl Endpoint {
     /// Like [`send`](Self::send), from any kind of source and by the cheapest protocol. A long payload stays
     /// here until the handler asks for it, unless the send itself comes from a handler.
     #[inline]
-    pub fn send_active<'buffer>(
-        &self,
+    pub fn send_active<'call, 'buffer>(
+        &'call self,
         id: u8,
-        header: &[u8],
+        header: &'call [u8],
         payload: impl Into<Source<'buffer>>,
-    ) -> Operation<'_, 'buffer, ()> {
+    ) -> Operation<'call, 'buffer, ()> {
         // Two handlers that each waited for the other would never return.
         let eager = !handlers::may_nest(Class::Request);
-        let service = Service::Active { class: Class::Request, id, header: header.to_vec(), eager };
+        let service = Service::Active { class: Class::Request, id, header, eager };
         Operation::send(self.worker(), self.peer(), service, payload.into())
     }
 }
@@ -84,7 +84,7 @@ pub struct Message<'a> {
     letter: Letter<'a>,
     /// The payload, while it is at the sender and nobody has asked for it.
     offered: Cell<Option<NodeId>>,
-    fetched: OnceCell<Result<Store>>,
+    fetched: OnceCell<Box<Result<Store>>>,
 }
 
 impl<'a> Message<'a> {
@@ -116,7 +116,7 @@ impl<'a> Message<'a> {
     pub fn payload(&self) -> Result<&[u8]> {
         match self.letter.payload {
             Payload::Here(payload) => Ok(payload),
-            Payload::Offered { len, .. } => match self.fetched.get_or_init(|| self.fetch(len)) {
+            Payload::Offered { len, .. } => match &**self.fetched.get_or_init(|| self.fetch(len).into()) {
                 // SAFETY: `fetch` has cleared it.
                 Ok(store) => Ok(unsafe { store.filled() }),
                 Err(error) => Err(error.clone()),
@@ -131,14 +131,15 @@ impl<'a> Message<'a> {
         // SAFETY: the store has `len` bytes, and outlives the wait.
         let sink = unsafe { Sink::raw(store.as_mut_ptr(), len).erase() };
         match self.worker.shared().start(|engine| engine.receive_parcel(arrival, sink)) {
-            Begun::Done(outcome) => outcome,
-            Begun::Pending(id) => finish_quietly(self.worker, id),
+            Begun::Done(_) => Ok(store),
+            Begun::Failed(error) => Err(*error),
+            Begun::Pending(id) => finish_quietly(self.worker, id).map(|_| store),
         }
-        .map(|_| store)
     }
 
     /// The payload, if it is still at the sender. It can then be received straight into place, also after the
     /// handler has returned.
+    #[inline]
     pub fn take_payload(&self) -> Option<Parcel> {
         let received = Received { tag: 0, len: self.payload_size() };
         self.offered.take().map(|arrival| Parcel::new(self.worker, arrival, received))

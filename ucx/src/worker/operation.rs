@@ -22,30 +22,30 @@ use crate::protocol::{Begun, Pattern, PeerId, Received, Service};
 #[must_use = "an operation does nothing until it is waited for or started"]
 pub struct Operation<'worker, 'buffer, T> {
     worker: Cow<'worker, Worker>,
-    plan: Plan<'buffer>,
+    plan: Plan<'worker, 'buffer>,
     pub(super) output: fn(Received) -> T,
 }
 
-pub(super) enum Plan<'buffer> {
-    Send { peer: PeerId, service: Service, source: Source<'buffer>, hint: Hint },
+pub(super) enum Plan<'worker, 'buffer> {
+    Send { peer: PeerId, service: Service<&'worker [u8]>, source: Source<'buffer>, hint: Hint },
     Tagged(Pattern, Sink<'buffer>),
     Parcel(Parcel, Sink<'buffer>),
     Stream { peer: PeerId, sink: Sink<'buffer>, exact: bool },
 }
 
 impl<'worker, 'buffer> Operation<'worker, 'buffer, ()> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(
         worker: &'worker Worker,
         peer: PeerId,
-        service: Service,
+        service: Service<&'worker [u8]>,
         source: Source<'buffer>,
     ) -> Self {
         Self::new(Cow::Borrowed(worker), Plan::Send { peer, service, source, hint: Hint::Default }, drop)
     }
 
     /// Chooses the table that the protocol is taken from.
-    #[inline]
+    #[inline(always)]
     pub fn hint(mut self, hint: Hint) -> Self {
         if let Plan::Send { hint: chosen, .. } = &mut self.plan {
             *chosen = hint;
@@ -55,17 +55,22 @@ impl<'worker, 'buffer> Operation<'worker, 'buffer, ()> {
 }
 
 impl<'worker, 'buffer, T> Operation<'worker, 'buffer, T> {
-    #[inline]
-    pub(super) fn new(worker: Cow<'worker, Worker>, plan: Plan<'buffer>, output: fn(Received) -> T) -> Self {
+    #[inline(always)]
+    pub(super) fn new(
+        worker: Cow<'worker, Worker>,
+        plan: Plan<'worker, 'buffer>,
+        output: fn(Received) -> T,
+    ) -> Self {
         Self { worker, plan, output }
     }
 
     /// Runs the operation to its end, and handlers meanwhile. A send ends when its buffer may be reused.
-    #[inline]
+    #[inline(always)]
     pub fn wait(self) -> Result<T> {
         // SAFETY: the wait outlasts the operation, even if a handler panics.
         match unsafe { self.plan.begin(&self.worker) } {
-            Begun::Done(outcome) => outcome,
+            Begun::Done(received) => Ok(received),
+            Begun::Failed(error) => Err(*error),
             Begun::Pending(id) => finish_with_handlers(&self.worker, id),
         }
         .map(self.output)
@@ -75,7 +80,7 @@ impl<'worker, 'buffer, T> Operation<'worker, 'buffer, T> {
     ///
     /// # Safety
     /// The buffer must stay as it is borrowed until the request has been seen to complete.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(self) -> Request<T> {
         // SAFETY: the caller's promise.
         Request::two_sided(&self.worker, unsafe { self.plan.begin(&self.worker) }, self.output)
@@ -86,20 +91,36 @@ impl<'worker, 'buffer, T> Operation<'worker, 'buffer, T> {
     }
 }
 
-impl Plan<'_> {
+impl Plan<'_, '_> {
+    /// The common cases are inlined, so that the caller's constants fold and its buffer stays in registers.
+    ///
     /// # Safety
     /// The buffer must stay valid until the operation has completed.
     #[inline(always)]
     unsafe fn begin(self, worker: &Worker) -> Begun {
         let shared = worker.shared();
-        // SAFETY: the engine drops a source or a sink before it completes its request.
+        // SAFETY: the engine is done with a source or a sink before it completes its request.
         unsafe {
             match self {
                 Self::Send { peer, service, source, hint } => {
-                    shared.start(|engine| engine.send(peer, service, source.erase(), hint)).into()
+                    let source = source.erase();
+                    shared.start(
+                        #[inline(always)]
+                        |engine| match source.contiguous() {
+                            Some(bytes) if engine.try_short(peer, service, bytes, hint) => {
+                                Begun::Done(Received::NOTHING)
+                            }
+                            _ => engine.send(peer, service, source, hint).into(),
+                        },
+                    )
                 }
                 Self::Tagged(wanted, sink) => {
-                    shared.start(|engine| engine.receive_tagged(wanted, sink.erase()))
+                    let sink = sink.erase();
+                    let in_order = sink.plain().and_then(
+                        #[inline(always)]
+                        |start| shared.engine.lock().receive_in_order(wanted, start, sink.capacity()),
+                    );
+                    in_order.unwrap_or_else(|| shared.start(|engine| engine.receive_tagged(wanted, sink)))
                 }
                 Self::Parcel(parcel, sink) => {
                     let arrival = parcel.into_arrival();

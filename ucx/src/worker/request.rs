@@ -1,6 +1,7 @@
 //! Operations that may still be under way.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 
 use super::handle::Worker;
 use super::handlers;
@@ -23,10 +24,11 @@ pub struct Request<T = ()> {
 
 enum State {
     Pending(Worker, RequestId),
-    Complete(Result<Received>),
+    Done(Received),
+    Failed(Box<Error>),
 }
 
-const TAKEN: State = State::Complete(Ok(Received::NOTHING));
+const TAKEN: State = State::Done(Received::NOTHING);
 
 impl Request {
     #[inline]
@@ -37,39 +39,45 @@ impl Request {
 }
 
 impl<T> Request<T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn two_sided(worker: &Worker, begun: Begun, output: fn(Received) -> T) -> Self {
         let state = match begun {
-            Begun::Done(outcome) => State::Complete(outcome),
+            Begun::Done(received) => State::Done(received),
+            Begun::Failed(error) => State::Failed(error),
             Begun::Pending(id) => State::Pending(worker.clone(), id),
         };
         Self { state, runs_handlers: true, output }
     }
 
+    #[inline(always)]
+    fn into_state(self) -> State {
+        std::mem::replace(&mut ManuallyDrop::new(self).state, TAKEN)
+    }
+
     /// The same operation with another output.
-    pub(super) fn giving<U>(mut self, output: fn(Received) -> U) -> Request<U> {
-        Request {
-            state: std::mem::replace(&mut self.state, TAKEN),
-            runs_handlers: self.runs_handlers,
-            output,
-        }
+    pub(super) fn giving<U>(self, output: fn(Received) -> U) -> Request<U> {
+        Request { runs_handlers: self.runs_handlers, state: self.into_state(), output }
     }
 
     /// Whether the operation was complete when it was started, or last checked or tested.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        matches!(self.state, State::Complete(_))
+        !matches!(self.state, State::Pending(..))
     }
 
     /// The outcome, if there is one. It makes no progress, for a caller that has many requests.
-    #[inline]
+    #[inline(always)]
     pub fn check(&mut self) -> Option<Result<T>> {
         if let State::Pending(worker, id) = &self.state {
-            let outcome = worker.shared().take(*id)?;
-            self.state = State::Complete(outcome);
+            self.state = match worker.shared().take(*id) {
+                Begun::Done(received) => State::Done(received),
+                Begun::Failed(error) => State::Failed(error),
+                Begun::Pending(_) => return None,
+            };
         }
         match &self.state {
-            State::Complete(outcome) => Some(outcome.clone().map(self.output)),
+            State::Done(received) => Some(Ok((self.output)(*received))),
+            State::Failed(error) => Some(Err(Error::clone(error))),
             State::Pending(..) => None,
         }
     }
@@ -84,14 +92,15 @@ impl<T> Request<T> {
     }
 
     /// Waits for the outcome.
-    #[inline]
-    pub fn wait(mut self) -> Result<T> {
-        match std::mem::replace(&mut self.state, TAKEN) {
-            State::Complete(outcome) => outcome,
-            State::Pending(worker, id) if self.runs_handlers => finish_with_handlers(&worker, id),
-            State::Pending(worker, id) => finish_quietly(&worker, id),
+    #[inline(always)]
+    pub fn wait(self) -> Result<T> {
+        let Self { runs_handlers, output, .. } = self;
+        match self.into_state() {
+            State::Done(received) => Ok(output(received)),
+            State::Failed(error) => Err(*error),
+            State::Pending(worker, id) if runs_handlers => finish_with_handlers(&worker, id).map(output),
+            State::Pending(worker, id) => finish_quietly(&worker, id).map(output),
         }
-        .map(self.output)
     }
 
     /// Asks for the operation to end with [`Error::Cancelled`]. Its outcome still has to be waited for.
@@ -107,8 +116,8 @@ impl<T> Request<T> {
     }
 
     /// Ends the use of the buffer, for an owner who no longer wants the outcome. It runs no handler.
-    pub(super) fn abandon(mut self) {
-        if let State::Pending(worker, id) = std::mem::replace(&mut self.state, TAKEN) {
+    pub(super) fn abandon(self) {
+        if let State::Pending(worker, id) = self.into_state() {
             drop(Abandoning(&worker, id));
         }
     }
@@ -139,12 +148,16 @@ pub(super) fn finish_with_handlers(worker: &Worker, id: RequestId) -> Result<Rec
 
 #[inline]
 fn wait(worker: &Worker, id: RequestId, run_handlers: bool) -> Result<Received> {
-    let mut outcome = None;
+    let mut outcome = Ok(Received::NOTHING);
     worker.driver(run_handlers).wait(Patience::Unlimited, || {
-        outcome = worker.shared().take(id);
-        outcome.is_some()
+        match worker.shared().take(id) {
+            Begun::Done(received) => outcome = Ok(received),
+            Begun::Failed(error) => outcome = Err(*error),
+            Begun::Pending(_) => return false,
+        }
+        true
     });
-    outcome.expect("the wait had no limit")
+    outcome
 }
 
 /// Cancels a request and waits for it, when dropped.
@@ -164,16 +177,21 @@ impl<T> Drop for Request<T> {
     #[inline]
     fn drop(&mut self) {
         if let State::Pending(worker, id) = &self.state {
-            worker.shared().release(|engine| engine.detach(*id));
+            detach(worker, *id);
         }
     }
+}
+
+fn detach(worker: &Worker, id: RequestId) {
+    worker.shared().release(|engine| engine.detach(id));
 }
 
 impl<T> fmt::Debug for Request<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.state {
             State::Pending(..) => out.write_str("Request(pending)"),
-            State::Complete(outcome) => write!(out, "Request({:?})", outcome.as_ref().map(drop)),
+            State::Done(_) => out.write_str("Request(done)"),
+            State::Failed(error) => write!(out, "Request({error:?})"),
         }
     }
 }

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 
 use super::wake_up::Alarm;
-use crate::error::Result;
-use crate::protocol::{Engine, Received, RequestId};
+use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::biased_lock::{Bias, BiasedLock};
 use crate::sys::fork::Birthplace;
 use crate::sys::poller::Bell;
@@ -22,7 +21,9 @@ pub const RESTING: u8 = 2;
 /// A program that only sends is made to poll after this many bytes.
 const SENT_BETWEEN_POLLS: usize = 96 << 10;
 /// Thorough polls cost system calls, so only one in so many is.
-const THOROUGH_EVERY: u32 = 128;
+const THOROUGH_EVERY: u32 = 1024;
+/// The same, while the links that were busy lately stay quiet.
+const THOROUGH_WHEN_QUIET: u32 = 128;
 
 pub struct Shared {
     pub engine: BiasedLock<Engine>,
@@ -42,6 +43,8 @@ pub struct Shared {
     pub fruitful_polls: AtomicU32,
     /// Changes whenever a poll by the thread does.
     pub served_polls: AtomicU32,
+    /// The program's polls since one found something.
+    quiet_polls: AtomicU32,
     /// The program has sent, and not polled since.
     pub output_waiting: AtomicBool,
     /// The thread leaves the work to the program, whose next poll must therefore miss nothing.
@@ -72,6 +75,7 @@ impl Shared {
             polls: AtomicU32::new(0),
             fruitful_polls: AtomicU32::new(0),
             served_polls: AtomicU32::new(0),
+            quiet_polls: AtomicU32::new(0),
             output_waiting: AtomicBool::new(false),
             look_around: AtomicBool::new(false),
             sleepers: AtomicU32::new(0),
@@ -91,7 +95,7 @@ impl Shared {
     }
 
     /// Starts an operation, and sees to it that its frames leave even if the program never calls again.
-    #[inline]
+    #[inline(always)]
     pub fn start<T>(&self, operation: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock();
         let result = operation(&mut engine);
@@ -135,22 +139,25 @@ impl Shared {
         self.birthplace.is_here().then(|| self.start(release))
     }
 
-    /// The outcome of a request, once there is one.
+    /// Where a request stands. Unless it is pending, that ends it.
     #[inline]
-    pub fn take(&self, request: RequestId) -> Option<Result<Received>> {
+    pub fn take(&self, request: RequestId) -> Begun {
         self.engine.lock().take(request)
     }
 
     /// One poll by the program. Returns whether anything happened.
     #[inline]
     pub fn poll(&self, engine: &mut Engine, thorough: bool) -> bool {
-        let due = bump(&self.polls).is_multiple_of(THOROUGH_EVERY) || self.look_around.load(Relaxed);
+        let due = bump(&self.polls).is_multiple_of(THOROUGH_EVERY)
+            || bump(&self.quiet_polls).is_multiple_of(THOROUGH_WHEN_QUIET)
+            || self.look_around.load(Relaxed);
         if due {
             self.look_around.store(false, Relaxed);
         }
         self.output_waiting.store(false, Relaxed);
         let happened = engine.progress(thorough || due);
         if happened {
+            self.quiet_polls.store(0, Relaxed);
             self.note_activity();
         }
         happened

@@ -5,6 +5,7 @@ use std::fmt;
 use super::{Case, Family, Hint, Protocol};
 use crate::config::Scheme;
 use crate::memory::Layout;
+use crate::protocol::MAX_PARKED;
 use crate::protocol::frame::GRAIN;
 use crate::protocol::rails::{self, Candidate};
 use crate::transport::{Attributes, Cost, Medium, Reach};
@@ -168,7 +169,7 @@ fn eager(estimate: &mut Estimate, lane: &Attributes, protocol: Protocol, odds: &
     estimate.add("moving the data", 0.0, in_frames(lane));
     estimate.add("a copy at the receiver, if it is unexpected", 0.0, odds.unexpected * COPY);
     if protocol == Protocol::Short {
-        estimate.max_len = lane.max_short.min(lane.max_frame / GRAIN * GRAIN) - GRAIN;
+        estimate.max_len = lane.max_short.min(lane.max_frame / GRAIN * GRAIN).min(MAX_PARKED) - GRAIN;
         return;
     }
     estimate.add("queueing", QUEUEING, 0.0);

@@ -83,11 +83,9 @@ pub struct Selector {
 }
 
 impl Selector {
-    #[inline]
-    pub fn choose(&self, case: Case, len: usize) -> Protocol {
+    pub fn table(&self, case: Case) -> &Table {
         self.tables[case.family as usize][case.hint as usize][case.layout as usize]
             .get_or_init(|| self.build(case))
-            .at(len)
     }
 
     #[cold]

@@ -145,7 +145,11 @@ impl Table {
         Self(ranges)
     }
 
-    #[inline]
+    /// The lengths below this go as short messages.
+    pub fn short_lens(&self) -> usize {
+        if let (last, Protocol::Short) = self.0[0] { last + 1 } else { 0 }
+    }
+
     pub fn at(&self, len: usize) -> Protocol {
         self.0.iter().find(|&&(last, _)| len <= last).expect("the last range has no end").1
     }

@@ -7,7 +7,7 @@ use crate::protocol::{MAX_PARKED, PeerId};
 
 impl Engine {
     pub fn protocol_for(&mut self, id: PeerId, case: Case, len: usize) -> Protocol {
-        self.exchange.selectors.for_path(self.peers.all[id].path(&self.ports)).choose(case, len)
+        self.exchange.selectors.for_path(self.peers.all[id].path(&self.ports)).table(case).at(len)
     }
 
     /// The lengths beyond which a message is framed or kept in another way.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Engine, Started};
 use crate::error::{Error, Result};
-use crate::memory::{RawSink, RawSource, Source};
+use crate::memory::{RawBytes, RawSink, RawSource, Source};
 use crate::protocol::choice::{Hint, Protocol};
 use crate::protocol::credit::{self, Class};
 use crate::protocol::frame::{self, Head, MessageHead};
@@ -25,22 +25,32 @@ fn check_header(header: &[u8]) -> Result<()> {
 }
 
 impl Engine {
-    /// Starts a send, by the protocol that the tables choose.
+    /// Sends a short message if it can leave at once, and returns whether it did.
     #[inline(always)]
-    pub fn send(&mut self, id: PeerId, service: Service, source: RawSource, hint: Hint) -> Result<Started> {
+    pub fn try_short(
+        &mut self,
+        id: PeerId,
+        service: Service<&[u8]>,
+        bytes: RawBytes<'_>,
+        hint: Hint,
+    ) -> bool {
+        self.peers.all[id].try_short(&mut self.ports, self.epoch, service, bytes, hint)
+    }
+
+    /// Starts a send, by the protocol that the tables choose.
+    pub fn send(
+        &mut self,
+        id: PeerId,
+        service: Service<&[u8]>,
+        source: RawSource,
+        hint: Hint,
+    ) -> Result<Started> {
         self.status(id)?;
-        let parting = &self.peers.all[id].parting;
-        match &service {
-            Service::Active { header, .. } => check_header(header)?,
-            Service::Stream if parting.said_bye || parting.heard_bye => return Err(Error::Closed),
-            _ => {}
+        check_header(service.header())?;
+        if matches!(service, Service::Stream) && !self.peers.all[id].parting.is_stream_open() {
+            return Err(Error::Closed);
         }
-        match source.contiguous() {
-            Some(bytes) if self.with_peer(id, |peer, io| peer.try_short(io, &service, bytes, hint)) => {
-                Ok(None)
-            }
-            _ => self.enqueue(id, service, source, hint, None),
-        }
+        self.enqueue(id, service.to_owned(), source, hint, None)
     }
 
     fn enqueue(
@@ -96,7 +106,21 @@ impl Engine {
             || peer.failure.is_some()
     }
 
-    #[inline]
+    /// Like `receive_tagged`, for the common case alone.
+    ///
+    /// # Safety
+    /// `start` must stay writable for `capacity` bytes until the receive has completed.
+    #[inline(always)]
+    pub unsafe fn receive_in_order(
+        &mut self,
+        wanted: Pattern,
+        start: *mut u8,
+        capacity: usize,
+    ) -> Option<Begun> {
+        // SAFETY: the caller's promise.
+        unsafe { self.exchange.tags.post_in_order(&mut self.requests, wanted, start, capacity) }
+    }
+
     pub fn receive_tagged(&mut self, wanted: Pattern, sink: RawSink) -> Begun {
         let begun = self.exchange.tags.post(&mut self.requests, &mut self.exchange.tasks, wanted, sink);
         self.after_taking();
@@ -121,7 +145,7 @@ impl Engine {
         match found {
             Some((arrival, _)) if claims => self.exchange.tags.set_aside(arrival),
             None if self.holds_any_back() => {
-                self.exchange.tags.check_patience("a probe has found nothing")?
+                self.exchange.tags.limit.check_patience("a probe has found nothing")?
             }
             _ => {}
         }
@@ -174,10 +198,10 @@ impl Engine {
     pub(super) fn check_flood(&mut self, request: RequestId) {
         let verdict = match self.requests.subject(request) {
             Some(Subject::Posted(_)) if self.holds_any_back() => {
-                self.exchange.tags.check_patience("a receive has waited")
+                self.exchange.tags.limit.check_patience("a receive has waited")
             }
             Some(Subject::Send(id)) if self.is_deadlocked(id, request) => {
-                self.exchange.tags.check_patience("a send has waited")
+                self.exchange.tags.limit.check_patience("a send has waited")
             }
             _ => Ok(()),
         };
@@ -188,7 +212,7 @@ impl Engine {
 
     /// How long the program may sleep, if it waits for something that a flood may hold up.
     pub fn take_reminder(&mut self) -> Option<Duration> {
-        self.exchange.tags.take_reminder()
+        self.exchange.tags.limit.take_reminder()
     }
 
     /// Fails a send that only the peer's handlers can set going, for a caller that must not wait for them.
@@ -207,9 +231,7 @@ impl Engine {
     /// Ends the request with `error` if it has had no effect yet, or asks the peer to.
     pub fn cancel(&mut self, request: RequestId, error: &Error) {
         match self.requests.subject(request) {
-            Some(Subject::Posted(id)) => {
-                self.exchange.tags.posted.remove(id).fail(&mut self.requests, error.clone())
-            }
+            Some(Subject::Posted(_)) => self.exchange.tags.cancel(&mut self.requests, request, error),
             Some(Subject::Send(id)) => self.with_peer(id, |peer, io| peer.cancel_send(io, request, error)),
             Some(Subject::Offer(id, ticket)) => {
                 if let Some(tag) = self.exchange.offers.get(ticket).and_then(|offer| offer.tag.take()) {
@@ -221,15 +243,15 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
     pub fn receive_stream(&mut self, id: PeerId, sink: RawSink, exact: bool) -> Begun {
-        self.with_peer(id, |peer, io| {
-            let (begun, taken) = peer.stream.receive(io.requests, id, sink, exact);
-            if peer.failure.is_none() {
-                peer.credits.release(Class::Stream, taken);
-                peer.watch(io.ports);
-            }
-            begun
-        })
+        let peer = &mut self.peers.all[id];
+        let (begun, taken) = peer.stream.receive(&mut self.requests, id, sink, exact);
+        peer.credits.release(Class::Stream, taken);
+        if peer.credits.owed || !peer.is_watched() {
+            self.with_peer(id, |peer, io| peer.watch(io.ports));
+        }
+        begun
     }
 
     pub fn unread_in_stream(&self, id: PeerId) -> usize {
@@ -249,16 +271,21 @@ impl Engine {
 
     pub fn handled(&mut self, class: Class, batch: Batch) {
         for letter in batch.letters() {
-            self.peers.all[letter.from].credits.release(class, letter.price());
-            self.release(letter.from);
+            let peer = &mut self.peers.all[letter.from];
+            peer.credits.release(class, letter.price());
+            match peer.references > 1 && !peer.credits.owed {
+                true => peer.references -= 1,
+                false => self.release(letter.from),
+            }
         }
         self.mailbox.give_back(class, batch);
-        self.advance();
+        self.ports.push();
+        self.advance_if_busy();
     }
 
     /// The memory that unexpected messages are counted as.
     #[cfg(test)]
     pub fn unexpected_memory(&self) -> usize {
-        self.exchange.tags.memory()
+        self.exchange.tags.limit.memory
     }
 }

@@ -19,7 +19,7 @@ use super::peer::{Epoch, Peer};
 use super::peers::Peers;
 use super::ports::{Port, Ports};
 use super::receive::{Effects, Receiver};
-use super::requests::{Received, RequestId, Requests};
+use super::requests::{Begun, RequestId, Requests};
 use crate::config::Config;
 use crate::error::Result;
 use crate::transport::doorway::Doorway;
@@ -76,12 +76,16 @@ impl Engine {
 
     #[inline]
     fn started(&mut self, request: RequestId) -> Result<Started> {
-        self.requests.take(request).map_or(Ok(Some(request)), |outcome| outcome.map(|_| None))
+        match self.requests.take(request) {
+            Begun::Done(_) => Ok(None),
+            Begun::Failed(error) => Err(*error),
+            Begun::Pending(_) => Ok(Some(request)),
+        }
     }
 
-    /// The outcome of a request, once there is one. That ends the request.
-    #[inline]
-    pub fn take(&mut self, request: RequestId) -> Option<Result<Received>> {
+    /// Where a request stands. Unless it is pending, that ends it.
+    #[inline(always)]
+    pub fn take(&mut self, request: RequestId) -> Begun {
         if !self.exchange.tags.held_back.is_empty() {
             self.check_flood(request);
         }
@@ -109,7 +113,7 @@ impl Engine {
     }
 
     /// Lets output out, takes input in and answers it. Returns whether anything happened.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&mut self, thorough: bool) -> bool {
         let mut happened = self.ports.push();
         for (port, Port { interface, attributes, lanes }) in self.ports.all.iter_mut().enumerate() {
@@ -129,7 +133,12 @@ impl Engine {
         if thorough && !self.ports.doorway.is_idle() {
             happened |= self.poll_doorway();
         }
-        happened | ((!self.peers.busy.is_empty() || self.has_tasks()) && self.advance())
+        happened | self.advance_if_busy()
+    }
+
+    #[inline(always)]
+    fn advance_if_busy(&mut self) -> bool {
+        (!self.peers.busy.is_empty() || self.has_tasks()) && self.advance()
     }
 
     /// Works on every backlog. Returns whether anything happened.

@@ -137,7 +137,7 @@ impl Engine {
     }
 
     /// If the peer has failed, the offer or the intake is gone already.
-    fn after_step(&mut self, step: Step, error: Option<Error>) {
+    fn after_step(&mut self, step: Step, error: Option<Box<Error>>) {
         if let Some(error) = &error {
             emit!(Debug, "a rendezvous goes on by copying: {error}");
         }

@@ -3,6 +3,7 @@
 mod order;
 mod outbox;
 mod parting;
+mod short;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -55,6 +56,8 @@ pub struct Peer {
     pub outbox: Outbox,
     /// Made at the first send after the lanes have changed.
     selector: Option<Arc<Selector>>,
+    /// For each family and hint, the lengths below this are short. Zero until that table has been used.
+    short_lens: [[u32; 3]; 3],
     /// For each class of message, the one that is arriving in several frames.
     pub inflows: [Option<Box<Inflow>>; 3],
     pub stream: Stream,
@@ -86,6 +89,7 @@ impl Peer {
             held: VecDeque::new(),
             outbox: Outbox::default(),
             selector: None,
+            short_lens: Default::default(),
             inflows: Default::default(),
             stream: Stream::default(),
             attachment: Attachment::Untried,
@@ -230,7 +234,7 @@ impl Peer {
         };
         if self.rails.len() < max_rails && self.rails.iter().all(fits) {
             self.rails.push(self.lanes.len());
-            self.selector = None;
+            (self.selector, self.short_lens) = Default::default();
         }
         self.lanes.push(lane);
         self.lanes.len() - 1
@@ -239,7 +243,7 @@ impl Peer {
     /// The peer cannot read this process, so the protocols that count on it are not worth choosing.
     pub fn stop_offering_attachment(&mut self) {
         if !std::mem::replace(&mut self.attach_refused_there, true) {
-            self.selector = None;
+            (self.selector, self.short_lens) = Default::default();
         }
     }
 
@@ -257,9 +261,14 @@ impl Peer {
 
     /// Makes the main link now, so that a peer that is dead, or dies, is noticed.
     pub fn watch(&mut self, ports: &mut Ports) {
-        if !self.lanes.is_empty() {
+        if !self.lanes.is_empty() && self.failure.is_none() {
             self.lane(ports, MAIN);
         }
+    }
+
+    #[inline]
+    pub fn is_watched(&self) -> bool {
+        self.lanes.first().is_some_and(|main| main.link.is_some())
     }
 
     /// Makes the links of all rails, which lets the peer use them too.

@@ -34,6 +34,14 @@ pub struct Order {
     draining: bool,
 }
 
+impl Order {
+    /// Whether no fence concerns an operation that starts now.
+    #[inline]
+    pub fn is_calm(&self, epoch: Epoch) -> bool {
+        self.epoch == epoch && !self.fenced
+    }
+}
+
 impl Peer {
     /// Whether some lane can carry out this access to memory that the CPU cannot touch.
     pub fn reaches_device(&self, ports: &Ports, action: Action, key: &RemoteKey) -> bool {

@@ -24,7 +24,8 @@ use crate::protocol::{MAX_PARKED, PeerId};
 use crate::transport::Loan;
 
 /// What a message is to its receiver.
-pub enum Service {
+#[derive(Clone, Copy)]
+pub enum Service<Header = Vec<u8>> {
     Tagged {
         tag: u64,
         synchronous: bool,
@@ -33,13 +34,25 @@ pub enum Service {
     Active {
         class: Class,
         id: u8,
-        header: Vec<u8>,
+        header: Header,
         eager: bool,
     },
     Stream,
 }
 
-impl Service {
+impl Service<&[u8]> {
+    pub fn to_owned(self) -> Service {
+        match self {
+            Self::Tagged { tag, synchronous } => Service::Tagged { tag, synchronous },
+            Self::Active { class, id, header, eager } => {
+                Service::Active { class, id, header: header.to_vec(), eager }
+            }
+            Self::Stream => Service::Stream,
+        }
+    }
+}
+
+impl<Header: AsRef<[u8]>> Service<Header> {
     #[inline]
     pub fn class(&self) -> Class {
         match *self {
@@ -50,7 +63,7 @@ impl Service {
     }
 
     #[inline]
-    fn family(&self) -> Family {
+    pub fn family(&self) -> Family {
         match self {
             Self::Tagged { .. } => Family::Tagged,
             Self::Active { .. } => Family::Active,
@@ -59,8 +72,8 @@ impl Service {
     }
 
     #[inline]
-    fn header(&self) -> &[u8] {
-        if let Self::Active { header, .. } = self { header } else { &[] }
+    pub fn header(&self) -> &[u8] {
+        if let Self::Active { header, .. } = self { header.as_ref() } else { &[] }
     }
 
     fn tag(&self) -> Option<u64> {
@@ -203,47 +216,15 @@ impl Peer {
             && self.lanes.iter().all(|lane| lane.chunks.is_empty())
     }
 
-    #[inline]
-    fn choose(&mut self, io: &mut Io<'_>, case: Case, len: usize) -> Protocol {
-        match &self.selector {
-            Some(selector) => selector.choose(case, len),
-            None => {
-                let selector = io.exchange.selectors.for_path(self.path(io.ports));
-                self.selector.insert(selector).choose(case, len)
-            }
+    pub fn choose(&mut self, io: &mut Io<'_>, case: Case, len: usize) -> Protocol {
+        if self.selector.is_none() {
+            self.selector = Some(io.exchange.selectors.for_path(self.path(io.ports)));
         }
-    }
-
-    /// Sends a message that is short and can leave at once, which needs no request. Returns whether it did.
-    #[inline(always)]
-    pub fn try_short(&mut self, io: &mut Io<'_>, service: &Service, bytes: RawBytes<'_>, hint: Hint) -> bool {
-        let (class, header, len) = (service.class(), service.header(), bytes.len());
-        let price = if class == Class::Stream { len } else { credit::price(class, header.len() + len) };
-        let case = Case { family: service.family(), hint, layout: Layout::Contiguous };
-        if !(self.outbox.is_empty(class)
-            && self.credits.balance(class) >= price
-            && !self.lanes.is_empty()
-            && self.choose(io, case, len) == Protocol::Short
-            && self.is_clear(io))
-        {
-            return false;
+        let table = self.selector.as_ref().expect("it was just made").table(case);
+        if case.layout == Layout::Contiguous {
+            self.short_lens[case.family as usize][case.hint as usize] = table.short_lens() as u32;
         }
-        let sent = match *service {
-            Service::Tagged { synchronous: true, .. } => false,
-            Service::Tagged { tag, .. } => {
-                self.lanes[MAIN].try_frame(io.ports, &[Head(frame::TAGGED, U64::new(tag)).raw(), bytes])
-            }
-            Service::Stream => {
-                len == 0 || self.lanes[MAIN].try_frame(io.ports, &[Head(frame::STREAM, ()).raw(), bytes])
-            }
-            Service::Active { id, .. } => {
-                let head = Head(frame::MESSAGE, MessageHead::new(class, id, header.len(), len));
-                header.len() + len <= self.max_message_frame()
-                    && self.lanes[MAIN].try_frame(io.ports, &[head.raw(), header.into(), bytes])
-            }
-        };
-        self.credits.spend(class, if sent { price } else { 0 });
-        sent
+        table.at(len)
     }
 
     /// The longest active message, with its header, that goes in one frame. There must be a lane.

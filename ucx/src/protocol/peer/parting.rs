@@ -25,6 +25,13 @@ pub struct Parting {
     pub heard_done: bool,
 }
 
+impl Parting {
+    #[inline]
+    pub fn is_stream_open(&self) -> bool {
+        !self.said_bye && !self.heard_bye
+    }
+}
+
 impl Peer {
     /// Whether an endpoint that is made now needs a connection of its own.
     pub fn is_over(&self) -> bool {

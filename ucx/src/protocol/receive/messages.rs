@@ -107,7 +107,7 @@ fn take_bytes(bytes: &mut RawBytes<'_>, len: usize) -> Result<Vec<u8>, Violation
 }
 
 impl Effects<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn message(
         &mut self,
         peer: &mut Peer,
@@ -128,7 +128,20 @@ impl Effects<'_> {
         Ok(())
     }
 
-    #[inline]
+    /// Deals with a whole tagged message if it is the common case, and returns whether it did.
+    #[inline(always)]
+    pub(super) fn tagged_in_order(&mut self, peer: &mut Peer, tag: u64, bytes: RawBytes<'_>) -> bool {
+        let tags = &mut self.exchange.tags;
+        let done =
+            peer.credits.peer_has_credit(Class::Tagged) && tags.arrive_in_order(self.requests, tag, bytes);
+        if done {
+            peer.credits.pass(Class::Tagged, credit::price(Class::Tagged, bytes.len()));
+            // Keeping a tiny message costs less than posting a receive for it.
+            self.out_of_receives = bytes.len() > TINY && tags.has_no_receive();
+        }
+        done
+    }
+
     pub(super) fn tagged(&mut self, peer: &mut Peer, tag: u64, bytes: RawBytes<'_>) -> Result<(), Violation> {
         let received @ Received { len, .. } = Received { tag, len: bytes.len() };
         match self.admit(peer, tag, credit::price(Class::Tagged, len))? {
@@ -157,8 +170,8 @@ impl Effects<'_> {
         charge(peer, Class::Tagged, price)?;
         let tags = &mut self.exchange.tags;
         let receive = tags.take_posted(self.requests, tag);
-        self.out_of_receives = receive.is_some() && tags.posted.is_empty();
-        if receive.is_some() || tags.has_room_for(price) {
+        self.out_of_receives = receive.is_some() && tags.has_no_receive();
+        if receive.is_some() || tags.limit.has_room_for(price) {
             peer.credits.release(Class::Tagged, price);
         } else {
             tags.held_back.extend((peer.credits.withheld == 0).then_some(peer.id));
@@ -286,7 +299,7 @@ impl Effects<'_> {
             Target::Receive(receive, claim) => {
                 tasks.extend(claim.map(Task::Acknowledge));
                 receive.finish(self.requests, received);
-                self.out_of_receives = self.exchange.tags.posted.is_empty();
+                self.out_of_receives = self.exchange.tags.has_no_receive();
             }
             Target::Unexpected(id, store) => self.exchange.tags.arrived(self.requests, tasks, id, Ok(store)),
             Target::Letter(header, store) => {
@@ -345,7 +358,7 @@ impl Effects<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn stream(&mut self, peer: &mut Peer, payload: Payload<'_>) -> Result<(), Violation> {
         charge(peer, Class::Stream, payload.len())?;
         let taken = match payload {
@@ -354,7 +367,7 @@ impl Effects<'_> {
             Payload::Landed(_) => return Err("the stream came on two lanes"),
         };
         peer.credits.release(Class::Stream, taken);
-        self.out_of_receives = taken > 0 && peer.stream.has_no_reader();
+        self.out_of_receives = taken > TINY && peer.stream.has_no_reader();
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ use super::requests::Requests;
 use crate::error::{Error, Result};
 use crate::logging::emit;
 use crate::memory::{RawBytes, RawSink, RegionTable, Regions};
-use crate::transport::{Attributes, Inbox, Landing, LinkId, Session, Station};
+use crate::transport::{Attributes, Inbox, Landing, LinkId, Pace, Session, Station};
 use accesses::{open_get, queue_reply, refuse_write};
 pub use messages::Inflow;
 
@@ -85,7 +85,7 @@ impl Payload<'_> {
 
 impl<'a> Receiver<'a> {
     /// Runs `act` for the link's peer and lane, unless the peer has failed. A violation fails it.
-    #[inline]
+    #[inline(always)]
     fn on_lane<T>(
         &mut self,
         link: LinkId,
@@ -93,12 +93,44 @@ impl<'a> Receiver<'a> {
     ) -> Option<T> {
         let (id, lane) = (*self.lanes.get(link)?)?;
         let peer = Some(&mut self.peers.all[id]).filter(|peer| peer.failure.is_none())?;
-        let outcome = act(&mut self.effects, peer, lane).map_err(|violation| {
-            emit!(Warn, "{peer} broke the protocol: {violation}");
-            peer.fail(format_args!("{}: the peer broke the protocol: {violation}", self.attributes));
-        });
+        let outcome = act(&mut self.effects, peer, lane).map_err(|violation| self.reject(id, violation));
         self.peers.check_backlog(id);
         outcome.ok()
+    }
+
+    #[cold]
+    fn reject(&mut self, id: PeerId, violation: Violation) {
+        let peer = &mut self.peers.all[id];
+        emit!(Warn, "{peer} broke the protocol: {violation}");
+        peer.fail(format_args!("{}: the peer broke the protocol: {violation}", self.attributes));
+        self.peers.check_backlog(id);
+    }
+
+    /// Deals with a frame that is a whole message, or gives `None` if that is not simple. Such a frame
+    /// can leave no work but a grant of credit.
+    #[inline(always)]
+    fn whole_message(&mut self, link: LinkId, mut bytes: RawBytes<'_>) -> Option<()> {
+        let (id, _) = (*self.lanes.get(link)?)?;
+        let peer = self.peers.all.get_mut(id).filter(|peer| peer.failure.is_none())?;
+        let outcome = match bytes.take()? {
+            frame::TAGGED => {
+                self.effects.tagged_in_order(peer, bytes.take::<U64>()?.get(), bytes).then_some(Ok(()))?
+            }
+            frame::MESSAGE => self.effects.message(peer, bytes.take()?, bytes),
+            frame::STREAM => self.effects.stream(peer, Payload::Here(bytes)),
+            _ => return None,
+        };
+        match outcome {
+            Ok(()) if peer.credits.owed => self.peers.check_backlog(id),
+            Ok(()) => {}
+            Err(violation) => self.reject(id, violation),
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn any_frame(&mut self, link: LinkId, frame: RawBytes<'_>) {
+        self.on_lane(link, |effects, peer, lane| effects.apply(peer, lane, frame, None));
     }
 }
 
@@ -114,13 +146,11 @@ impl Inbox for Receiver<'_> {
         self.peers.check_backlog(id);
     }
 
-    #[inline]
-    fn wants_pause(&self) -> bool {
-        self.effects.out_of_receives
-    }
-
-    fn frame(&mut self, link: LinkId, frame: RawBytes<'_>) {
-        self.on_lane(link, |effects, peer, lane| effects.apply(peer, lane, frame, None));
+    fn frame(&mut self, link: LinkId, frame: RawBytes<'_>) -> Pace {
+        if self.whole_message(link, frame).is_none() {
+            self.any_frame(link, frame);
+        }
+        if self.effects.out_of_receives { Pace::Pause } else { Pace::Continue }
     }
 
     fn landing(&mut self, link: LinkId, start: RawBytes<'_>, frame_len: usize) -> Option<Landing> {

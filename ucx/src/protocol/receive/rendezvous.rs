@@ -21,13 +21,8 @@ impl Intake {
 impl Effects<'_> {
     /// The offer, which takes one answer.
     fn answered_offer(&mut self, peer: &Peer, ticket: Ticket) -> Result<&mut Offer, Violation> {
-        let offer = self.exchange.offers.get(ticket).filter(|offer| offer.peer == peer.id && !offer.answered);
-        offer
-            .map(|offer| {
-                offer.answered = true;
-                offer
-            })
-            .ok_or(UNASKED)
+        let offer = self.exchange.offers.get(ticket).filter(|offer| offer.peer == peer.id).ok_or(UNASKED)?;
+        if std::mem::replace(&mut offer.answered, true) { Err(UNASKED) } else { Ok(offer) }
     }
 
     fn intake(&mut self, peer: &Peer, ticket: Ticket) -> Option<&mut Intake> {

@@ -12,7 +12,7 @@ use super::ring::{Consumer, Corrupt, Producer};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::memory::RawBytes;
 use crate::sys::{descriptors, process};
-use crate::transport::{Inbox, LinkId};
+use crate::transport::{Inbox, LinkId, Pace};
 
 /// The record's body is the frame.
 const INLINE: u16 = 0;
@@ -115,6 +115,7 @@ impl Link {
         sent
     }
 
+    #[inline(never)]
     fn send_pooled(&mut self, parts: &[RawBytes<'_>], len: usize, pool: &mut Pool) -> bool {
         self.reclaim(pool);
         let Some(&chunk) = pool.free.last().filter(|_| self.borrowed.len() < MAX_BORROWED) else {
@@ -165,6 +166,7 @@ impl Link {
         self.incoming.as_ref().is_none_or(|(ring, _)| self.consumer.doze(ring))
     }
 
+    #[cold]
     fn ring_doorbell(&self) {
         // A full socket is ringing already, and a dead peer shows when the socket is read.
         let _ = net::send(&self.socket, &[0], SendFlags::NOSIGNAL);
@@ -186,7 +188,7 @@ impl Link {
     }
 
     /// Delivers up to a ring's worth of frames, and returns whether there were any.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, link: LinkId, inbox: &mut dyn Inbox, may_pause: bool) -> Result<bool, Corrupt> {
         let Some((ring, chunks)) = &self.incoming else { return Ok(false) };
         for count in 0..FRAMES_PER_POLL {
@@ -199,12 +201,12 @@ impl Link {
                 // SAFETY: `locate` checked that the frame lies inside the pool.
                 frame = unsafe { RawBytes::new(start, len as usize) };
             }
-            inbox.frame(link, frame);
+            let pace = inbox.frame(link, frame);
             self.consumer.advance(record);
             if self.consumer.report(ring, record.tag == POOLED) {
                 self.ring_doorbell();
             }
-            if may_pause && inbox.wants_pause() {
+            if may_pause && pace == Pace::Pause {
                 break;
             }
         }

@@ -68,6 +68,7 @@ struct ShmInterface {
 }
 
 impl ShmInterface {
+    #[cold]
     fn fail(&mut self, link: LinkId, reason: &str, inbox: &mut dyn Inbox) {
         self.forget(link);
         self.links.fail(link, reason, inbox);
@@ -80,6 +81,21 @@ impl ShmInterface {
         for list in [&mut self.polled, &mut self.unpushed, &mut self.full] {
             list.retain(|&other| other != link);
         }
+    }
+
+    /// For a frame that found no room.
+    #[inline(never)]
+    fn try_harder(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
+        if self.pool.free.is_empty() {
+            self.links.channels().for_each(|(_, channel)| channel.reclaim(&mut self.pool));
+            if !self.pool.free.is_empty() {
+                return self.send(link, parts);
+            }
+        }
+        if !self.full.contains(&link) {
+            self.full.push(link);
+        }
+        Sent::Full
     }
 
     #[cold]
@@ -100,6 +116,7 @@ impl ShmInterface {
         failures.into_iter().for_each(|(link, reason)| self.fail(link, &reason, inbox));
     }
 
+    #[inline(never)]
     fn answer_doorbells(&mut self, inbox: &mut dyn Inbox) -> bool {
         if std::mem::take(&mut self.files_unshared) {
             self.share_files_again(inbox);
@@ -137,15 +154,9 @@ impl Interface for ShmInterface {
     }
 
     fn send(&mut self, link: LinkId, parts: &[RawBytes<'_>]) -> Sent {
-        if self.pool.free.is_empty() {
-            self.links.channels().for_each(|(_, channel)| channel.reclaim(&mut self.pool));
-        }
         let Some(channel) = self.links.channel(link) else { return Sent::Full };
         if !channel.send(parts, &mut self.pool) {
-            if !self.full.contains(&link) {
-                self.full.push(link);
-            }
-            return Sent::Full;
+            return self.try_harder(link, parts);
         }
         if !std::mem::replace(&mut channel.unpushed, true) {
             self.unpushed.push(link);

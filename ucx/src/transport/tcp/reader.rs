@@ -159,7 +159,7 @@ pub fn count_or_errno(result: isize) -> rustix::io::Result<usize> {
 mod tests {
     use super::*;
     use crate::error::Result;
-    use crate::transport::{Landing, Session, Station};
+    use crate::transport::{Landing, Pace, Session, Station};
     use std::io::Write;
     use std::os::unix::net::UnixStream;
 
@@ -172,8 +172,9 @@ mod tests {
     }
 
     impl Inbox for Collector {
-        fn frame(&mut self, _: LinkId, frame: RawBytes<'_>) {
+        fn frame(&mut self, _: LinkId, frame: RawBytes<'_>) -> Pace {
             self.frames.push(RawBytes::concat(&[frame]));
+            Pace::Continue
         }
 
         fn landing(&mut self, _: LinkId, mut start: RawBytes<'_>, frame_len: usize) -> Option<Landing> {

@@ -1,95 +1,19 @@
 //! Matching tagged messages with receives, and keeping those that come first.
 
-use std::time::{Duration, Instant};
+mod arrival;
+mod in_order;
+mod limit;
 
 use super::PeerId;
-use super::credit::{OFFER_PRICE, TAGGED_OVERHEAD};
-use super::exchange::{Claim, Task, Terms};
+use super::exchange::{Claim, Task};
 use super::requests::{Begun, Received, RequestId, Requests, Subject};
 use super::tag_queue::{NodeId, Pattern, TagQueue};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::logging::emit;
-use crate::memory::{RawBytes, RawSink, Store};
-
-/// A message of up to this length is kept in its place in the queue.
-pub const TINY: usize = 32;
-/// A program that does not ask may be computing, so no pause counts for more than this share of the timeout.
-const FEWEST_PAUSES: u32 = 4;
-
-pub struct Receive {
-    pub sink: RawSink,
-    pub request: RequestId,
-}
-
-impl Receive {
-    /// Ends the receive, once the whole message is in the sink.
-    #[inline]
-    pub fn finish(self, requests: &mut Requests, received: Received) {
-        requests.finish_receive(self.request, self.sink.finish().map(|()| received));
-    }
-
-    pub fn fail(self, requests: &mut Requests, error: Error) {
-        drop(self.sink);
-        requests.finish_receive(self.request, Err(error));
-    }
-}
-
-#[inline]
-pub fn check_fit(Received { tag, len }: Received, sink: &RawSink) -> Result<()> {
-    if len <= sink.capacity() {
-        Ok(())
-    } else {
-        Err(Error::Truncated { tag, len, capacity: sink.capacity() })
-    }
-}
-
-/// A message for which there is no buffer yet.
-pub struct Arrival {
-    pub len: usize,
-    /// Present if the sender waits for an answer.
-    pub claim: Option<Box<Claim>>,
-    pub body: Body,
-}
-
-pub enum Body {
-    Tiny([u8; TINY]),
-    Stored(Store),
-    /// More frames are to come.
-    Arriving(Taker),
-    /// It is still at the sender.
-    Offered(Box<Terms>),
-    /// The connection failed before all of it had come.
-    Lost(Error),
-}
-
-/// Who gets a message when it has arrived.
-pub enum Taker {
-    Undecided,
-    Receive(Box<Receive>),
-    Nobody,
-}
-
-impl Body {
-    #[inline]
-    pub fn tiny(bytes: RawBytes<'_>) -> Self {
-        let mut copy = [0; TINY];
-        // SAFETY: no more than the array's length is copied.
-        unsafe { bytes.front(TINY).copy_to(copy.as_mut_ptr()) };
-        Self::Tiny(copy)
-    }
-}
-
-impl Arrival {
-    /// What it is counted as.
-    #[inline]
-    fn memory(&self) -> usize {
-        match self.body {
-            Body::Offered(_) => OFFER_PRICE,
-            _ => self.len.saturating_add(TAGGED_OVERHEAD),
-        }
-    }
-}
+use crate::memory::{RawSink, Store};
+pub use arrival::{Arrival, Body, Receive, TINY, Taker, check_fit};
+use in_order::InOrder;
+use limit::Limit;
 
 /// Who pays for the room that a message takes.
 #[derive(Clone, Copy)]
@@ -102,69 +26,52 @@ enum Charge {
 }
 
 pub struct Tags {
-    pub posted: TagQueue<Receive>,
+    in_order: InOrder,
+    posted: TagQueue<Receive>,
     arrivals: TagQueue<(Arrival, Charge)>,
-    memory: usize,
-    limit: usize,
-    has_overflowed: bool,
+    pub limit: Limit,
     /// The peers whose credit is withheld.
     pub held_back: Vec<PeerId>,
-    patience: Option<Duration>,
-    /// Since the last match: when the program last asked in vain for something, and how long it has waited.
-    asking: Option<(Instant, Duration)>,
-    /// It has asked since it last went to sleep.
-    wants_reminder: bool,
 }
 
 impl Tags {
     pub fn new(config: &Config) -> Self {
+        let (posted, arrivals) = (TagQueue::new(), TagQueue::new());
         Self {
-            posted: TagQueue::new(),
-            arrivals: TagQueue::new(),
-            memory: 0,
-            limit: config.unexpected_limit.0,
-            has_overflowed: false,
+            in_order: InOrder::default(),
+            posted,
+            arrivals,
+            limit: Limit::new(config),
             held_back: Vec::new(),
-            patience: config.unexpected_timeout.0,
-            asking: None,
-            wants_reminder: false,
         }
-    }
-
-    #[cfg(test)]
-    pub fn memory(&self) -> usize {
-        self.memory
-    }
-
-    /// Whether the sender of one more unexpected message may have its credit back.
-    #[inline]
-    pub fn has_room_for(&mut self, price: usize) -> bool {
-        let has_room = self.memory.saturating_add(price) <= self.limit;
-        if !has_room && !std::mem::replace(&mut self.has_overflowed, true) {
-            emit!(
-                Info,
-                "unexpected messages have filled UCX_UNEXPECTED_LIMIT ({} bytes): their senders now wait",
-                self.limit
-            );
-        }
-        has_room
     }
 
     /// Takes the oldest receive that wants this tag.
     #[inline]
     pub fn take_posted(&mut self, requests: &mut Requests, tag: u64) -> Option<Receive> {
-        let id = self.posted.oldest_for_tag(tag)?;
-        let receive = self.posted.remove(id);
+        let receive = self.take_first_receive(tag).or_else(|| {
+            self.spill_receives(requests);
+            self.posted.oldest_for_tag(tag).map(|id| self.posted.remove(id))
+        })?;
         requests.set_subject(receive.request, Subject::Matched);
-        self.asking = None;
+        self.limit.note_match();
         Some(receive)
+    }
+
+    /// Ends a receive that no message has matched.
+    pub fn cancel(&mut self, requests: &mut Requests, request: RequestId, error: &Error) {
+        self.spill_receives(requests);
+        if let Some(Subject::Posted(Some(id))) = requests.subject(request) {
+            self.posted.remove(id).fail(requests, error.clone());
+        }
     }
 
     /// Keeps a message that no receive wants yet.
     #[inline]
     pub fn keep(&mut self, from: PeerId, tag: u64, arrival: Arrival) -> NodeId {
-        self.memory += arrival.memory();
-        let charge = if self.memory <= self.limit { Charge::Limit } else { Charge::Sender(from as u32) };
+        self.spill_messages();
+        self.limit.memory += arrival.memory();
+        let charge = if self.limit.is_kept() { Charge::Limit } else { Charge::Sender(from as u32) };
         self.arrivals.push(Pattern::exactly(tag), (arrival, charge))
     }
 
@@ -175,6 +82,7 @@ impl Tags {
 
     #[inline]
     pub fn find(&mut self, wanted: Pattern) -> Option<(NodeId, Received)> {
+        self.spill_messages();
         let id = self.arrivals.oldest_matching(wanted)?;
         let (tag, (arrival, _)) = self.arrivals.get(id);
         Some((id, Received { tag, len: arrival.len }))
@@ -183,7 +91,7 @@ impl Tags {
     /// Takes a message out of matching. It is then for `receive` or `discard`.
     pub fn set_aside(&mut self, id: NodeId) {
         self.arrivals.set_aside(id);
-        self.asking = None;
+        self.limit.note_match();
     }
 
     /// Receives the oldest message that `wanted` matches, now or when it comes.
@@ -195,10 +103,11 @@ impl Tags {
         wanted: Pattern,
         sink: RawSink,
     ) -> Begun {
-        if let Some(id) = self.arrivals.oldest_matching(wanted) {
+        if let Some((id, _)) = self.find(wanted) {
             return self.receive(requests, tasks, id, sink);
         }
-        let request = requests.start(Subject::Posted(self.posted.next_id()));
+        self.spill_receives(requests);
+        let request = requests.start(Subject::Posted(Some(self.posted.next_id())));
         self.posted.push(wanted, Receive { sink, request });
         Begun::Pending(request)
     }
@@ -215,7 +124,7 @@ impl Tags {
         let received = Received { tag, len: arrival.len };
         if let Err(error) = check_fit(received, &sink) {
             self.discard(tasks, id);
-            return Begun::Done(Err(error));
+            return Begun::Failed(error.into());
         }
         if let Body::Arriving(taker) = &mut arrival.body {
             let request = requests.start(Subject::Matched);
@@ -224,10 +133,11 @@ impl Tags {
             return Begun::Pending(request);
         }
         let Arrival { len, claim, body } = self.remove(tasks, id);
-        let outcome = match body {
-            Body::Tiny(bytes) => Ok(sink.write(0, bytes[..len].into())),
-            Body::Stored(store) => Ok(sink.write(0, store.raw())),
-            Body::Lost(error) => Err(error),
+        let mut lost = Ok(());
+        match body {
+            Body::Tiny(bytes) => sink.write(0, bytes[..len].into()),
+            Body::Stored(store) => sink.write(0, store.raw()),
+            Body::Lost(error) => lost = Err(error),
             Body::Offered(terms) => {
                 let (claim, request) =
                     (*claim.expect("an offer has a ticket"), requests.start(Subject::Matched));
@@ -235,9 +145,9 @@ impl Tags {
                 return Begun::Pending(request);
             }
             Body::Arriving(_) => unreachable!("that was dealt with"),
-        };
+        }
         tasks.extend(claim.map(|claim| Task::Acknowledge(*claim)));
-        Begun::Done(outcome.and(sink.finish()).map(|()| received))
+        Begun::ended(lost.and(sink.finish()), received)
     }
 
     /// Drops a message. To its sender that is as good as a receive.
@@ -295,39 +205,13 @@ impl Tags {
     #[inline]
     fn remove(&mut self, tasks: &mut Vec<Task>, id: NodeId) -> Arrival {
         let (arrival, charge) = self.arrivals.remove(id);
-        self.memory -= if matches!(charge, Charge::Mailbox) { 0 } else { arrival.memory() };
+        self.limit.give_back(if matches!(charge, Charge::Mailbox) { 0 } else { arrival.memory() });
         match charge {
             _ if self.held_back.is_empty() => {}
-            _ if self.memory <= self.limit => tasks.push(Task::RelieveAll),
+            _ if self.limit.is_kept() => tasks.push(Task::RelieveAll),
             Charge::Sender(peer) => tasks.push(Task::Relieve(peer as PeerId, arrival.memory())),
             _ => {}
         }
-        self.asking = None;
         arrival
-    }
-
-    /// The program asks for something that may be stuck behind the limit. Fails once it has done so for
-    /// too long, with no message matched meanwhile.
-    pub fn check_patience(&mut self, what: &str) -> Result<()> {
-        let (Some(patience), now) = (self.patience, Instant::now()) else { return Ok(()) };
-        let so_far = |(asked_at, waited)| Duration::min(now - asked_at, patience / FEWEST_PAUSES) + waited;
-        let waited = self.asking.take().map_or(Duration::ZERO, so_far);
-        if waited < patience {
-            (self.asking, self.wants_reminder) = (Some((now, waited)), true);
-            return Ok(());
-        }
-        Err(Error::Flooded(format!(
-            "{what} for {:.1} s while {} bytes of messages that no receive wants hold a sender back; \
-             receive those first, or raise UCX_UNEXPECTED_LIMIT from {} bytes (or UCX_UNEXPECTED_TIMEOUT, \
-             if the wait is for another sender)",
-            waited.as_secs_f64(),
-            self.memory,
-            self.limit
-        )))
-    }
-
-    /// When a program that has asked in vain, and now goes to sleep, must be woken to ask again.
-    pub fn take_reminder(&mut self) -> Option<Duration> {
-        std::mem::take(&mut self.wants_reminder).then_some(self.patience? / FEWEST_PAUSES)
     }
 }

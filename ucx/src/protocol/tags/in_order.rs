@@ -1,0 +1,138 @@
+//! The common case of matching: contiguous receives and tiny messages that meet in the order they came.
+//!
+//! They wait in plain queues, of which only the first entry is looked at. Anything else first spills them
+//! into the queues that can be searched. So an entry is here only while its searchable queue is empty.
+
+use std::collections::VecDeque;
+
+use super::{Arrival, Body, Receive, TINY, Tags};
+use crate::memory::{RawBytes, Sink};
+use crate::protocol::credit::TAGGED_OVERHEAD;
+use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
+use crate::protocol::tag_queue::Pattern;
+
+/// Bounds the memory that no message is counted for.
+const MOST_MESSAGES: usize = 512;
+
+#[derive(Default)]
+pub struct InOrder {
+    receives: VecDeque<PlainReceive>,
+    messages: VecDeque<TinyMessage>,
+}
+
+#[derive(Clone, Copy)]
+struct PlainReceive {
+    wanted: Pattern,
+    start: *mut u8,
+    capacity: usize,
+    request: RequestId,
+}
+
+// SAFETY: as for the sink that it stands for.
+unsafe impl Send for PlainReceive {}
+
+impl From<PlainReceive> for Receive {
+    #[inline]
+    fn from(PlainReceive { start, capacity, request, .. }: PlainReceive) -> Self {
+        // SAFETY: the promise that `post_in_order` was given.
+        Self { sink: unsafe { Sink::raw(start, capacity).erase() }, request }
+    }
+}
+
+struct TinyMessage {
+    tag: u64,
+    len: usize,
+    bytes: [u8; TINY],
+}
+
+impl Tags {
+    /// Like `post`. `None` if it is not the common case.
+    ///
+    /// # Safety
+    /// `start` must stay writable for `capacity` bytes until the receive has completed.
+    #[inline(always)]
+    pub unsafe fn post_in_order(
+        &mut self,
+        requests: &mut Requests,
+        wanted: Pattern,
+        start: *mut u8,
+        capacity: usize,
+    ) -> Option<Begun> {
+        match self.in_order.messages.front() {
+            None if self.arrivals.is_empty() && self.posted.is_empty() => {
+                let request = requests.start(Subject::Posted(None));
+                self.in_order.receives.push_back(PlainReceive { wanted, start, capacity, request });
+                Some(Begun::Pending(request))
+            }
+            Some(&TinyMessage { tag, len, ref bytes })
+                if wanted.matches(tag) && len <= capacity && self.held_back.is_empty() =>
+            {
+                // SAFETY: the caller's promise, and the message fits.
+                unsafe { RawBytes::from(&bytes[..]).front(len).copy_to(start) };
+                self.in_order.messages.pop_front();
+                self.limit.give_back(len + TAGGED_OVERHEAD);
+                Some(Begun::Done(Received { tag, len }))
+            }
+            _ => None,
+        }
+    }
+
+    /// Delivers or keeps a whole message, whose credit is then free. False if it is not the common case.
+    #[inline(always)]
+    pub fn arrive_in_order(&mut self, requests: &mut Requests, tag: u64, bytes: RawBytes<'_>) -> bool {
+        let (InOrder { receives, messages }, len) = (&mut self.in_order, bytes.len());
+        match receives.front() {
+            Some(&PlainReceive { wanted, start, capacity, request })
+                if wanted.matches(tag) && len <= capacity =>
+            {
+                // SAFETY: the promise that `post_in_order` was given, and the message fits.
+                unsafe { bytes.copy_to(start) };
+                receives.pop_front();
+                requests.finish_receive(request, Received { tag, len });
+                self.limit.note_match();
+                true
+            }
+            None if len <= TINY
+                && messages.len() < MOST_MESSAGES
+                && self.posted.is_empty()
+                && self.arrivals.is_empty()
+                && self.limit.try_take(len + TAGGED_OVERHEAD) =>
+            {
+                messages.push_back(TinyMessage { tag, len, bytes: [0; TINY] });
+                // SAFETY: the message is no longer than the array.
+                unsafe { bytes.copy_to(messages.back_mut().expect("it was pushed").bytes.as_mut_ptr()) };
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// The first receive, if it wants this tag.
+    #[inline]
+    pub(super) fn take_first_receive(&mut self, tag: u64) -> Option<Receive> {
+        let receives = &mut self.in_order.receives;
+        receives.front().filter(|first| first.wanted.matches(tag))?;
+        receives.pop_front().map(Receive::from)
+    }
+
+    #[inline]
+    pub fn has_no_receive(&self) -> bool {
+        self.in_order.receives.is_empty() && self.posted.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn spill_receives(&mut self, requests: &mut Requests) {
+        while let Some(receive) = self.in_order.receives.pop_front() {
+            let id = self.posted.push(receive.wanted, receive.into());
+            requests.set_subject(receive.request, Subject::Posted(Some(id)));
+        }
+    }
+
+    #[inline]
+    pub(super) fn spill_messages(&mut self) {
+        while let Some(TinyMessage { tag, len, bytes }) = self.in_order.messages.pop_front() {
+            let arrival = Arrival { len, claim: None, body: Body::Tiny(bytes) };
+            self.arrivals.push(Pattern::exactly(tag), (arrival, super::Charge::Limit));
+        }
+    }
+}
