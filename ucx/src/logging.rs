@@ -14,6 +14,7 @@ static LEVEL: AtomicUsize = AtomicUsize::new(LevelFilter::Warn as usize);
 static LOGGER: LazyLock<env_logger::Logger> = LazyLock::new(|| {
     env_logger::Builder::new()
         .filter_level(LevelFilter::Trace)
+        .is_test(cfg!(test))
         .format(|line, record| writeln!(line, "{} UCX {:5} {}", stamp(), record.level(), record.args()))
         .build()
 });

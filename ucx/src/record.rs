@@ -10,12 +10,16 @@ use crate::error::{Error, Result};
 /// Changes only when two builds can no longer talk to each other.
 pub const WIRE_VERSION: u8 = 1;
 
+const USUAL_LEN: usize = 128;
+
 /// Builds a record.
 pub struct Writer(Vec<u8>);
 
 impl Writer {
     pub fn new() -> Self {
-        Self(vec![WIRE_VERSION])
+        let mut bytes = Vec::with_capacity(USUAL_LEN);
+        bytes.push(WIRE_VERSION);
+        Self(bytes)
     }
 
     pub fn field(mut self, tag: u8, value: &[u8]) -> Self {

@@ -119,7 +119,7 @@ pub fn owned_buffers_come_back(setup: Setup) {
     while !get.test() {
         std::thread::yield_now();
     }
-    assert!(put.wait().unwrap().0 == data && get.wait().unwrap().0 == data);
+    assert!(put.outcome().unwrap().0 == data && get.outcome().unwrap().0 == data);
 }
 
 pub fn threads_may_share_a_worker(setup: Setup) {

@@ -148,7 +148,7 @@ fn close_waits_for_accesses_and_for_sends_of_every_kind() {
         assert!(receive(&target.worker, 2, LONG).unwrap() == data);
         closing.wait().unwrap();
         assert!(contents(&region, 0, LONG) == data && target.worker.probe(1, EXACT).unwrap().is_some());
-        sends.into_iter().for_each(|mut send| assert!(send.test() && send.wait().is_ok()));
+        sends.into_iter().for_each(|mut send| assert!(send.test() && send.outcome().is_ok()));
     });
 }
 
@@ -246,9 +246,9 @@ fn no_way_of_ending_leaves_a_connection_or_a_descriptor_behind() {
                 while !arrival.test() {
                     _ = (a.worker.progress(), b.worker.progress());
                 }
-                assert_eq!(arrival.wait().unwrap().0, [7]);
+                assert_eq!(arrival.outcome().unwrap().0, [7]);
             }
-            sends.into_iter().for_each(|send| _ = send.wait().unwrap());
+            sends.into_iter().for_each(|send| _ = send.outcome().unwrap());
         }
         assert_no_connection_stays([&a, &b]);
         eventually(&a.worker, || descriptors() == before);
@@ -321,7 +321,7 @@ fn part_at_random(seed: u64) {
     sends.iter_mut().for_each(|send| assert_eq!(send.check(), Some(Ok(())), "seed {seed}"));
     for mut receive in receives {
         assert!(receive.test(), "seed {seed}");
-        let outcome = std::mem::ManuallyDrop::into_inner(receive).wait();
+        let outcome = std::mem::ManuallyDrop::into_inner(receive).outcome();
         assert!(outcome.is_ok_and(|(bytes, _)| data.starts_with(&bytes)), "seed {seed}");
     }
     assert_eq!(replies.load(Relaxed), asked, "seed {seed}");
@@ -354,8 +354,8 @@ fn close_by_force_needs_nothing_of_the_peer_and_disturbs_nothing_else() {
         let flush = doomed.start_flush().unwrap();
         doomed.close_by_force();
 
-        pending.into_iter().for_each(|transfer| assert_eq!(transfer.wait(), Err(Error::Closed)));
-        assert_eq!(reading.wait(), Err(Error::Closed));
+        pending.into_iter().for_each(|transfer| assert_eq!(transfer.outcome(), Err(Error::Closed)));
+        assert_eq!(reading.outcome(), Err(Error::Closed));
         assert_eq!((flush.wait(), clone.status()), (Err(Error::Closed), Err(Error::Closed)));
         drop(unwatched);
         assert_eq!(endpoint.fetch(key, 0, Atomic::Add(1u32)), Ok(0));
@@ -425,7 +425,7 @@ fn a_worker_is_dropped_quietly_whatever_state_its_connections_are_in() {
         let _unheard = errors_of(&calling);
         drop((closed_there.0, unread.0, offered.0, failed.0, never_used, calling, dialling, listener, a));
 
-        assert_eq!(offer.wait(), Err(Error::Closed));
+        assert_eq!(offer.outcome(), Err(Error::Closed));
         [half_closed.1, unread.1, offered.1]
             .iter()
             .for_each(|end| assert_eq!(read(end, 1), Err(Error::Closed)));

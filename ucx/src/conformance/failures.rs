@@ -67,7 +67,7 @@ pub fn a_dead_peer_fails_its_own_requests_only(setup: Setup) {
     let transfers =
         [Transfer::get, Transfer::put].map(|start| start(&doomed, &doomed_key, 0, vec![0; 64 << 20]));
     failed(doomed.send(1, b"", b""));
-    transfers.into_iter().for_each(|transfer| failed(transfer.and_then(Transfer::wait).map(drop)));
+    transfers.into_iter().for_each(|transfer| failed(transfer.and_then(Transfer::outcome).map(drop)));
     failed(doomed.status());
     failed(doomed.put(&doomed_key, 0, &[0]));
     failed(origin.worker.connect(&address).unwrap().get(&doomed_key, 0, &mut [0]));

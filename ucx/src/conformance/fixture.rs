@@ -55,6 +55,14 @@ pub fn contents(region: &Region, offset: usize, len: usize) -> Vec<u8> {
     bytes
 }
 
+impl<T> crate::Transfer<T> {
+    /// Waits, for a test that wants the buffer only on success.
+    pub(super) fn outcome(self) -> crate::Result<(Vec<u8>, T)> {
+        let (buffer, outcome) = self.wait();
+        outcome.map(|output| (buffer, output))
+    }
+}
+
 #[derive(Clone)]
 pub struct Side {
     pub context: Context,

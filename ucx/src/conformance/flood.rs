@@ -140,7 +140,7 @@ fn another_sender_is_served_for_as_long_as_a_flood_lasts() {
             let send = std::mem::ManuallyDrop::new(send);
             eventually(&b.worker, || b.worker.probe(FLOOD + 1, EXACT).unwrap().is_some());
             assert_eq!(receive(&b.worker, FLOOD + 1, 2000).unwrap(), [1; 2000]);
-            std::mem::ManuallyDrop::into_inner(send).wait().unwrap();
+            std::mem::ManuallyDrop::into_inner(send).outcome().unwrap();
         }
         drain(&b.worker, sends);
     });
@@ -166,7 +166,7 @@ fn room_that_is_freed_between_receives_sets_a_sender_going() {
             eventually(&idle, || send.check().is_some());
         }
         idle.drain().unwrap();
-        assert_eq!(receives.map(|receive| receive.wait().unwrap().1.tag), [1, 2]);
+        assert_eq!(receives.map(|receive| receive.outcome().unwrap().1.tag), [1, 2]);
     });
 }
 
@@ -219,9 +219,22 @@ fn active_messages_streams_and_accesses_go_on_during_floods_both_ways() {
             [20_000, 1].map(|len| Transfer::start(vec![1; len], |bytes| endpoint.send_stream(&*bytes)));
         assert!(!origin.worker.wait_for(2 * TIMEOUT, || writes[1].test()));
         assert_eq!(read(&back, 20_001).unwrap(), [1; 20_001]);
-        assert!(writes.into_iter().all(|write| write.wait().is_ok()));
+        assert!(writes.into_iter().all(|write| write.outcome().is_ok()));
         let [there, here] = floods;
         drain(&target.worker, there);
         drain(&origin.worker, here);
+    });
+}
+
+#[test]
+fn a_wait_for_what_only_a_held_sender_can_do_is_told_too() {
+    on(APART, |setup| {
+        let (a, b) = World::new(setup, &IMPATIENT).sides();
+        let (forth, back) = (a.connect(&b), b.connect(&a));
+        let sends = flood(&forth, &b.worker);
+        assert_flooded(back.receive_stream(&mut [0]).wait());
+        assert_flooded(back.send_tagged_sync(1, "unwanted").wait());
+        assert_eq!(a.worker.probe(1, EXACT), Ok(None));
+        drain(&b.worker, sends);
     });
 }

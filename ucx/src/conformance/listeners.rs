@@ -90,7 +90,7 @@ fn operations_of_every_kind_wait_for_the_accept() {
         assert!(receive(&server.worker, 2, LONG).unwrap() == data);
         assert!(read(&to_client, LONG + 1).unwrap() == data);
         assert_eq!((flush.wait(), closing.wait()), (Ok(()), Ok(())));
-        transfers.into_iter().for_each(|transfer| assert!(data.starts_with(&transfer.wait().unwrap().0)));
+        transfers.into_iter().for_each(|transfer| assert!(data.starts_with(&transfer.outcome().unwrap().0)));
         assert!(contents(&region, 0, LONG) == data);
     });
 }
@@ -116,7 +116,7 @@ fn both_ends_may_read_before_they_have_met() {
         client.worker.progress();
         let theirs = start_reading(listener.next_client().accept(&server.worker).unwrap());
         [&ours.1, &theirs.1].iter().for_each(|end| end.send_stream("x").wait().unwrap());
-        assert_eq!([ours.0.wait(), theirs.0.wait()], [Ok((b"x".to_vec(), 1)), Ok((b"x".to_vec(), 1))]);
+        assert_eq!([ours.0.outcome(), theirs.0.outcome()], [Ok((b"x".to_vec(), 1)), Ok((b"x".to_vec(), 1))]);
     });
 }
 
@@ -150,7 +150,7 @@ fn a_client_that_is_not_let_in_is_told_so() {
             refuse(listener);
             let error = next(&client.worker, &errors);
             assert!(matches!(error, Error::Rejected(_)), "{error:?}");
-            assert_eq!(queued.wait(), Err(error));
+            assert_eq!(queued.outcome(), Err(error));
         }
         assert_no_connection_stays([&client, &server]);
     });

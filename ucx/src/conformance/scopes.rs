@@ -72,7 +72,7 @@ pub fn a_dropped_transfer_cancels_a_receive_and_finishes_a_send(setup: Setup) {
     drop(receive(1));
     let wanted = receive(2);
     drop(Transfer::start(data(0, LONG).to_vec(), |buffer| pair.endpoint.send_tagged(2, &*buffer)));
-    let (buffer, received) = wanted.wait().unwrap();
+    let (buffer, received) = wanted.outcome().unwrap();
     assert!(received.len == LONG && buffer == data(0, LONG));
     assert_nothing_is_pending(&pair);
 }
@@ -98,4 +98,49 @@ pub fn a_scope_that_fails_does_not_wait_for_the_reader_of_a_stream(setup: Setup)
     buffer.fill(0);
     assert_eq!((outcome, back.receive_stream_exact(&mut buffer).wait()), (Err(Error::Refused), Ok(LONG)));
     assert!(buffer == data(0, LONG));
+}
+
+#[test]
+fn a_scope_that_fails_takes_back_the_payload_of_an_active_message() {
+    super::fixture::within_time_limit(|| {
+        let (side, _) =
+            super::fixture::World::new(Setup::Itself("self"), &[("UCX_RNDV_THRESH", "0")]).sides();
+        let (endpoint, (handled, payloads)) = (side.connect(&side), std::sync::mpsc::channel());
+        side.worker
+            .set_handler(1, move |message| handled.send(message.payload().map(drop)).unwrap())
+            .unwrap();
+        let outcome = Scope::run(|scope| {
+            scope.start(endpoint.send_active(1, b"", "payload"));
+            Err::<(), _>(Error::Refused)
+        });
+        side.worker.progress();
+        assert_eq!((outcome, payloads.try_recv()), (Err(Error::Refused), Ok(Err(Error::Cancelled))));
+    });
+}
+
+#[test]
+fn a_cancelled_transfer_gives_its_buffer_back_and_a_panic_in_a_drop_stays_inside() {
+    struct Bomb;
+    impl crate::Unpack for Bomb {
+        fn capacity(&self) -> usize {
+            8
+        }
+        fn unpack(&mut self, _: usize, _: &[u8]) -> crate::Result<()> {
+            Ok(())
+        }
+    }
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("on purpose");
+        }
+    }
+    let (side, _) = super::fixture::World::new(Setup::Itself("self"), &[]).sides();
+    let transfer = Transfer::start(vec![7; 8], |buffer| side.worker.receive_tagged(1, u64::MAX, buffer));
+    transfer.cancel();
+    assert_eq!(transfer.wait(), (vec![7; 8], Err(Error::Cancelled)));
+    side.connect(&side).send_tagged(2, "x").wait().unwrap();
+    assert_eq!(
+        side.worker.receive_tagged(2, u64::MAX, crate::Sink::unpacked(Bomb)).wait().map(|got| got.len),
+        Ok(1)
+    );
 }

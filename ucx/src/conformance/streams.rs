@@ -135,3 +135,13 @@ fn an_empty_write_lets_no_later_one_take_the_credit_of_an_earlier_one() {
     let _late = write(&duo, data(0, WINDOW));
     expect(&duo, read_exact(&duo, 5 + WINDOW), &[b"early", data(0, WINDOW)].concat());
 }
+
+#[test]
+fn an_empty_write_without_credit_does_no_harm() {
+    let duo = Duo::new(Setup::Unmapped("shm"), None);
+    duo.succeed(&mut write(&duo, data(0, WINDOW)));
+    wait_for_unread(&duo, WINDOW);
+    duo.succeed(&mut write(&duo, b""));
+    duo.linger();
+    assert_eq!(duo.back.status(), Ok(()));
+}

@@ -94,7 +94,7 @@ fn messages_of_every_kind_wake_a_sleeper() {
             // SAFETY: the data is static.
             let mut offer = unsafe { to_waker.send_tagged(2, &DATA).start() };
             let take = || Transfer::start(vec![0; LONG], |into| waker.worker.receive_tagged(2, EXACT, into));
-            assert!(scene.assert_wakes(take, || offer.check().is_some()).wait().unwrap().0 == DATA);
+            assert!(scene.assert_wakes(take, || offer.check().is_some()).outcome().unwrap().0 == DATA);
         }
     });
 }
@@ -121,7 +121,7 @@ fn room_on_a_full_link_wakes_a_sleeper() {
         target.worker = target.context.idle_worker(ThreadMode::Single).unwrap();
         let ((_region, key), endpoint) = (world.region(&target, &origin, SIZE), origin.connect(&target));
         let greeting = Transfer::start(vec![0], |bytes| endpoint.send_tagged(1, &*bytes));
-        receive(&target.worker, 1, 1).and_then(|_| greeting.wait()).unwrap();
+        receive(&target.worker, 1, 1).and_then(|_| greeting.outcome()).unwrap();
         let mut put = Transfer::put(&endpoint, &key, 0, vec![1; SIZE]).unwrap();
         let wake_up = armed(&origin.worker);
         eventually(&target.worker, || is_readable(&wake_up, Duration::ZERO));

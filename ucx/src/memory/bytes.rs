@@ -8,41 +8,53 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use zerocopy::FromBytes;
 
+macro_rules! one_word {
+    ($source:expr, $target:expr, $atomic:ty, $word:ty) => {{
+        let (source, target) = ($source.cast::<$word>(), $target.cast::<$word>());
+        let value = match source.is_aligned() {
+            true => <$atomic>::from_ptr(source.cast_mut()).load(Relaxed),
+            false => source.read_unaligned(),
+        };
+        match target.is_aligned() {
+            true => <$atomic>::from_ptr(target).store(value, Relaxed),
+            false => target.write_unaligned(value),
+        }
+    }};
+}
+
 /// Copies `len` bytes, which may overlap. Up to 8 aligned bytes are read by one load and written by one
 /// store, so that a peer never sees half of a word.
 ///
 /// # Safety
 /// `source` must be readable and `target` writable for `len` bytes.
-#[inline]
+#[inline(always)]
 pub unsafe fn copy(source: *const u8, target: *mut u8, len: usize) {
-    macro_rules! one_word {
-        ($atomic:ty, $word:ty) => {{
-            let (source, target) = (source.cast::<$word>(), target.cast::<$word>());
-            let value = match source.is_aligned() {
-                true => <$atomic>::from_ptr(source.cast_mut()).load(Relaxed),
-                false => source.read_unaligned(),
-            };
-            match target.is_aligned() {
-                true => <$atomic>::from_ptr(target).store(value, Relaxed),
-                false => target.write_unaligned(value),
-            }
-        }};
+    // SAFETY: the caller's promise. These are the lengths of most heads, and of the most usual value.
+    unsafe {
+        match len {
+            8 => one_word!(source, target, AtomicU64, u64),
+            9..=16 => both_ends::<u64>(source, target, len),
+            _ => copy_other(source, target, len),
+        }
     }
+}
+
+/// # Safety
+/// As for [`copy`].
+unsafe fn copy_other(source: *const u8, target: *mut u8, len: usize) {
     // SAFETY: each arm touches exactly `len` bytes, and uses atomics only where they are aligned.
     unsafe {
-        if len == 8 {
-            return one_word!(AtomicU64, u64);
-        }
         match len {
+            VECTOR_PIECE.. if trips_string_move(source, target, len) => in_pieces(source, target, len),
             33.. if SWEPT.contains(&len) => sweep(source, target, len),
             33.. => std::ptr::copy(source, target, len),
             17.. => both_ends::<u128>(source, target, len),
-            9.. => both_ends::<u64>(source, target, len),
+            8.. => unreachable!("`copy` takes those"),
             5.. => both_ends::<u32>(source, target, len),
-            4 => one_word!(AtomicU32, u32),
+            4 => one_word!(source, target, AtomicU32, u32),
             3 => both_ends::<u16>(source, target, len),
-            2 => one_word!(AtomicU16, u16),
-            1 => one_word!(AtomicU8, u8),
+            2 => one_word!(source, target, AtomicU16, u16),
+            1 => one_word!(source, target, AtomicU8, u8),
             0 => {}
         }
     }
@@ -61,6 +73,26 @@ unsafe fn both_ends<Word>(source: *const u8, target: *mut u8, len: usize) {
             (source.cast::<Word>().read_unaligned(), source.add(last).cast::<Word>().read_unaligned());
         target.cast::<Word>().write_unaligned(front);
         target.add(last).cast::<Word>().write_unaligned(back);
+    }
+}
+
+/// `memmove` copies up to this much with vector instructions, and more with a string instruction.
+const VECTOR_PIECE: usize = 2 << 10;
+
+/// On AMD's Zen 3 and later the string instruction is some twenty times slower when the target lies just after
+/// the source within a page.
+fn trips_string_move(source: *const u8, target: *mut u8, len: usize) -> bool {
+    (1..32).contains(&(target.addr().wrapping_sub(source.addr()) % 4096))
+        && source.addr().abs_diff(target.addr()) >= len
+}
+
+/// # Safety
+/// As for [`copy`], and the ranges must not overlap.
+#[inline(never)]
+unsafe fn in_pieces(source: *const u8, target: *mut u8, len: usize) {
+    for offset in (0..len).step_by(VECTOR_PIECE) {
+        // SAFETY: the piece lies within both ranges.
+        unsafe { std::ptr::copy(source.add(offset), target.add(offset), VECTOR_PIECE.min(len - offset)) };
     }
 }
 
@@ -153,7 +185,7 @@ impl RawBytes<'_> {
 
     /// # Safety
     /// `target` must be writable for `self.len()` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy_to(self, target: *mut u8) {
         // SAFETY: the source is readable by this type's invariant, the target by the caller's promise.
         unsafe { copy(self.start, target, self.len) }
@@ -197,7 +229,17 @@ mod tests {
     fn copies_are_exact_in_both_directions_and_when_they_overlap() {
         let len = SWEPT.start() + 12_345;
         let mut memory = vec![0; 3 * len];
-        for (from, to) in [(0, len), (0, len), (2 * len, 3), (2 * len, 3), (9, 0), (9, 0), (0, 9), (0, 9)] {
+        for (from, to) in [
+            (0, len),
+            (0, len),
+            (2 * len, 3),
+            (2 * len, 3),
+            (9, 0),
+            (9, 0),
+            (0, 9),
+            (0, 9),
+            (0, len.next_multiple_of(4096) + 9),
+        ] {
             fastrand::fill(&mut memory);
             let mut expected = memory.clone();
             expected.copy_within(from..from + len, to);

@@ -3,6 +3,7 @@
 mod access;
 mod atomic;
 mod bytes;
+mod contained;
 mod key;
 mod lender;
 mod region;

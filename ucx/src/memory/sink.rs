@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::bytes::RawBytes;
+use super::contained::Contained;
 use super::region::Region;
 use crate::error::{Error, Result};
 
@@ -15,7 +15,7 @@ const STAGE: usize = 64 << 10;
 /// Turns the bytes of a message into a value, a part at a time.
 ///
 /// It is called, and dropped, under the worker's lock and perhaps by the progress thread, so it must not use
-/// the worker.
+/// or own a worker, an endpoint or a region.
 pub trait Unpack: Send {
     /// The length of the longest message that it takes.
     fn capacity(&self) -> usize;
@@ -59,7 +59,10 @@ impl<'a> Sink<'a> {
         let (capacity, unpacker): (_, Box<dyn Unpack + 'a>) = (unpacker.capacity(), Box::new(unpacker));
         // SAFETY: only the lifetime changes, and the unpacker is dropped before its operation ends.
         let unpacker = unsafe { std::mem::transmute::<Box<dyn Unpack + 'a>, Box<dyn Unpack>>(unpacker) };
-        Self::consumed_by(capacity, Consumer::Unpacker { unpacker, stage: Vec::new() })
+        Self::consumed_by(
+            capacity,
+            Consumer::Unpacker { unpacker: Contained::new(unpacker), stage: Vec::new() },
+        )
     }
 
     /// Part of a region, which a rendezvous need not register. The sender may learn the region's key.
@@ -112,7 +115,7 @@ enum Consumer {
     Pieces(VecDeque<(*mut u8, usize)>),
     /// The stage is needed because a peer may change the bytes of a frame at any time.
     Unpacker {
-        unpacker: Box<dyn Unpack>,
+        unpacker: Contained<Box<dyn Unpack>>,
         stage: Vec<u8>,
     },
     Failed(Error),
@@ -178,8 +181,9 @@ impl Consumer {
                 Self::Unpacker { unpacker, stage } => {
                     stage.clear();
                     bytes.front(STAGE).append_to(stage);
-                    let outcome = catch_unwind(AssertUnwindSafe(|| unpacker.unpack(offset, stage)))
-                        .unwrap_or_else(|_| Err(Error::Invalid("Unpack::unpack panicked".into())));
+                    let outcome = unpacker
+                        .run(|unpacker| unpacker.unpack(offset, stage))
+                        .unwrap_or_else(|| Err(Error::Invalid("Unpack::unpack panicked".into())));
                     offset += bytes.skip(STAGE);
                     if let Err(error) = outcome {
                         *self = Self::Failed(error);

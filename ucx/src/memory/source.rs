@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::bytes::RawBytes;
+use super::contained::Contained;
 use super::region::Region;
 use crate::error::Result;
 
@@ -17,7 +17,7 @@ const LONG_PIECE: usize = 8 << 10;
 /// Turns a value into the bytes of a message, a part at a time.
 ///
 /// It is called, and dropped, under the worker's lock and perhaps by the progress thread, so it must not use
-/// the worker. If it panics or stops early, the connection fails.
+/// or own a worker, an endpoint or a region. If it panics or stops early, the connection fails.
 pub trait Pack: Send {
     /// The length of the message.
     fn size(&self) -> usize;
@@ -53,7 +53,7 @@ impl<'a> Source<'a> {
         let (len, packer): (_, Box<dyn Pack + 'a>) = (packer.size(), Box::new(packer));
         // SAFETY: only the lifetime changes, and the packer is dropped before its operation ends.
         let packer = unsafe { std::mem::transmute::<Box<dyn Pack + 'a>, Box<dyn Pack>>(packer) };
-        Self::staged(len, Producer::Packer { packer, packed: 0 })
+        Self::staged(len, Producer::Packer { packer: Contained::new(packer), packed: 0 })
     }
 
     /// Part of a region, which a rendezvous need not register. The receiver may learn the region's key.
@@ -121,7 +121,7 @@ struct Extra {
 
 enum Producer {
     Pieces(VecDeque<RawBytes<'static>>),
-    Packer { packer: Box<dyn Pack>, packed: usize },
+    Packer { packer: Contained<Box<dyn Pack>>, packed: usize },
 }
 
 /// Why a packer could not go on.
@@ -232,8 +232,9 @@ impl Extra {
             }
             Producer::Packer { packer, packed } => {
                 self.stage.resize(left.min(STAGE), 0);
-                let written = catch_unwind(AssertUnwindSafe(|| packer.pack(*packed, &mut self.stage)));
-                let written = written.map_err(|_| "Pack::pack panicked")?;
+                let written = packer
+                    .run(|packer| packer.pack(*packed, &mut self.stage))
+                    .ok_or("Pack::pack panicked")?;
                 if !(1..=self.stage.len()).contains(&written) {
                     return Err("Pack::pack must return from 1 to the length of its buffer");
                 }

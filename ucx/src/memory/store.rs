@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use zerocopy::FromZeros;
+
 use super::bytes::RawBytes;
 
 /// Aligned to 8 bytes. It is not cleared first, so that pages are committed only as bytes arrive.
@@ -18,10 +20,9 @@ impl Store {
         Some(Self { words, len })
     }
 
+    /// For bytes that a peer could leave gaps in.
     pub fn cleared(len: usize) -> Option<Self> {
-        let mut store = Self::new(len)?;
-        store.words.resize(len.div_ceil(size_of::<u64>()), MaybeUninit::new(0));
-        Some(store)
+        Some(Self { words: FromZeros::new_vec_zeroed(len.div_ceil(size_of::<u64>())).ok()?, len })
     }
 
     pub fn copy_of(bytes: RawBytes<'_>) -> Option<Self> {

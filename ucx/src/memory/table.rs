@@ -1,8 +1,11 @@
 //! The regions that a context has registered, as its workers look them up for peers.
 
 use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
+use siphasher::sip::SipHasher;
 use slab::Slab;
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -90,28 +93,42 @@ struct Entry {
     lent: Option<(Pass, Arc<OwnedFd>)>,
 }
 
-#[derive(Default)]
-pub struct RegionTable(RwLock<Slab<Entry>>);
+pub struct RegionTable {
+    entries: RwLock<Slab<Entry>>,
+    /// With a secret key, and so spares every region a call to the kernel.
+    hasher: SipHasher,
+    inserted: AtomicU64,
+}
+
+impl Default for RegionTable {
+    fn default() -> Self {
+        Self { entries: RwLock::default(), hasher: SipHasher::new_with_key(&random()), inserted: 0.into() }
+    }
+}
 
 impl RegionTable {
+    fn unguessable(&self) -> u64 {
+        self.hasher.hash(&self.inserted.fetch_add(1, Relaxed).to_ne_bytes())
+    }
+
     pub(super) fn insert(&self, span: Span, lent: Option<(Pass, Arc<OwnedFd>)>) -> Result<RegionId> {
-        let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
         let slot = entries.vacant_key() as u64;
         if slot > SLOT_MASK {
             return Err(Error::Invalid(format!("a context holds at most {slot} regions; drop some first")));
         }
-        let id = RegionId((random::<u64>() & !SLOT_MASK | slot).into());
+        let id = RegionId((self.unguessable() & !SLOT_MASK | slot).into());
         entries.insert(Entry { id, span, lent });
         Ok(id)
     }
 
     /// Waits for accesses under way, after which no worker touches the region again.
     pub(super) fn remove(&self, id: RegionId) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).remove(id.slot());
+        self.entries.write().unwrap_or_else(PoisonError::into_inner).remove(id.slot());
     }
 
     pub fn read(&self) -> Regions<'_> {
-        Regions(self.0.read().unwrap_or_else(PoisonError::into_inner))
+        Regions(self.entries.read().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The state of two-sided messages that belongs to the whole worker, and not to one peer.
 
+use std::time::{Duration, Instant};
+
 use super::PeerId;
 use super::choice::Selectors;
 use super::frame::Ready;
@@ -39,8 +41,10 @@ impl Exchange {
 /// The sender's side of a rendezvous or of a synchronous send.
 pub struct Offer {
     pub peer: PeerId,
-    /// Absent for an active message, which cannot be withdrawn, and once it has been asked back.
-    pub tag: Option<u64>,
+    /// Zero for an active message.
+    pub tag: u64,
+    /// Once it has been asked back: the outcome if it is given back.
+    pub withdrawal: Option<Box<Error>>,
     /// The region that the receiver reads. It goes before the source does.
     pub loan: Option<Region>,
     /// Absent if the data went eagerly.
@@ -72,6 +76,8 @@ pub struct Claim {
 /// How the sender of a rendezvous wants it done.
 pub struct Terms {
     pub scheme: Scheme,
+    /// A read need not be one if a copy is faster.
+    pub may_copy: bool,
     /// For a read.
     pub key: Vec<u8>,
     pub offset: u64,
@@ -85,6 +91,8 @@ pub struct Intake {
     pub loan: Option<Region>,
     pub receive: Receive,
     pub stage: Stage,
+    /// For the gauge: when the first chunk came, and how long the gauge had seen attaching by then.
+    pub first_chunk: Option<(Instant, Duration)>,
 }
 
 impl Intake {
@@ -118,7 +126,8 @@ pub enum Task {
     },
     /// With the key, if any.
     Deliver(Ready, Vec<u8>),
-    EndOffer(Ticket, Option<Error>),
+    /// With whether it has been given back.
+    EndOffer(Ticket, bool),
     EndIntake(Ticket),
     /// Unexpected messages are within their limit again.
     RelieveAll,

@@ -136,7 +136,7 @@ impl MessageHead {
 #[repr(C)]
 pub struct ParcelHead {
     pub class: u8,
-    /// [`EAGER`], or the scheme's index in [`SCHEMES`].
+    /// [`EAGER`], [`READ_OR_COPY`], or the scheme's index in [`SCHEMES`].
     pub delivery: u8,
     pub header_len: U16,
     /// For an active message, its id.
@@ -153,6 +153,8 @@ impl ParcelHead {
 }
 
 pub const EAGER: u8 = u8::MAX;
+/// A read, unless the receiver finds a pipelined copy faster.
+pub const READ_OR_COPY: u8 = u8::MAX - 1;
 pub const SCHEMES: [Scheme; 3] = [Scheme::Pipelined, Scheme::Read, Scheme::Write];
 
 /// The longest key in a rendezvous. With any head and header it fits in the shortest frame.

@@ -126,6 +126,8 @@ pub struct Lane {
     pub cost: Cost,
     /// The longest payload of one frame.
     pub max_payload: usize,
+    /// The payload of each frame of a long message.
+    pub max_chunk: usize,
     outgoing: VecDeque<Outgoing>,
     /// Short frames that overtake all others.
     notes: VecDeque<Vec<u8>>,
@@ -144,6 +146,7 @@ pub struct Lane {
 
 impl Lane {
     pub fn new(port: usize, attributes: &Attributes, remote_interface: u8) -> Self {
+        let max_payload = (attributes.max_frame / GRAIN - 1) * GRAIN;
         Self {
             port,
             remote_interface,
@@ -151,7 +154,8 @@ impl Lane {
             uncalled: None,
             medium: attributes.medium,
             cost: attributes.cost,
-            max_payload: (attributes.max_frame / GRAIN - 1) * GRAIN,
+            max_payload,
+            max_chunk: max_payload.min(attributes.best_chunk),
             outgoing: VecDeque::new(),
             notes: VecDeque::new(),
             chunks: VecDeque::new(),
@@ -260,7 +264,7 @@ impl Lane {
                 continue;
             }
             let head = Head(frame::CHUNK, frame::Chunk { intake: *intake, offset: (*offset).into() });
-            let piece = source.peek(self.max_payload)?;
+            let piece = source.peek(self.max_chunk)?;
             let len = piece.len();
             if !io.ports.send(wire, &[head.raw(), piece]) {
                 break;

@@ -44,6 +44,15 @@ pub enum Enclosure {
 pub struct Batch {
     words: Vec<u64>,
     enclosures: Vec<Enclosure>,
+    debts: Vec<Debt>,
+}
+
+/// What a run of messages from one peer holds until it has been handled.
+pub struct Debt {
+    pub peer: PeerId,
+    /// Each is a reference to the peer.
+    pub letters: usize,
+    pub price: usize,
 }
 
 pub struct Letter<'a> {
@@ -59,19 +68,23 @@ pub enum Payload<'a> {
     Offered { arrival: NodeId, len: usize },
 }
 
-impl Letter<'_> {
-    /// The credit that it took.
-    #[inline]
-    pub fn price(&self) -> usize {
-        match self.payload {
-            Payload::Here(payload) => credit::price(Class::Request, self.header.len() + payload.len()),
-            Payload::Offered { .. } => credit::OFFER_PRICE,
-        }
-    }
-}
-
 impl Batch {
     #[inline]
+    pub fn debts(&self) -> &[Debt] {
+        &self.debts
+    }
+
+    #[inline(always)]
+    fn charge(&mut self, peer: PeerId, price: usize) {
+        match self.debts.last_mut() {
+            Some(last) if last.peer == peer => {
+                (last.letters, last.price) = (last.letters + 1, last.price + price)
+            }
+            _ => self.debts.push(Debt { peer, letters: 1, price }),
+        }
+    }
+
+    #[inline(always)]
     fn push(&mut self, from: PeerId, head: MessageHead, body: RawBytes<'_>, encloses: bool) {
         assert_eq!(body.len(), head.body_len());
         let (padding, len) = layout(&head);
@@ -93,48 +106,58 @@ impl Batch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn letters(&self) -> impl Iterator<Item = Letter<'_>> {
         let (mut rest, mut enclosures) = (self.words.as_bytes(), self.enclosures.iter());
-        std::iter::from_fn(move || {
-            let (Envelope { head, from, encloses }, after) = Envelope::read_from_prefix(rest).ok()?;
-            let (padding, len) = layout(&head);
-            let (header, payload) =
-                after[padding..][..head.body_len()].split_at(head.header_len.get().into());
-            rest = &rest[len..];
-            let payload = match if encloses == 0 { None } else { enclosures.next() } {
-                None => Payload::Here(payload),
-                // SAFETY: only a store that has been filled is enclosed.
-                Some(Enclosure::Stored(store)) => Payload::Here(unsafe { store.filled() }),
-                Some(&Enclosure::Offered { arrival, len }) => Payload::Offered { arrival, len },
-            };
-            Some(Letter { from: from.get() as PeerId, id: head.id, header, payload })
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let (Envelope { head, from, encloses }, after) = Envelope::read_from_prefix(rest).ok()?;
+                let (padding, len) = layout(&head);
+                let (header, payload) =
+                    after[padding..][..head.body_len()].split_at(head.header_len.get().into());
+                rest = &rest[len..];
+                let payload = match if encloses == 0 { None } else { enclosures.next() } {
+                    None => Payload::Here(payload),
+                    // SAFETY: only a store that has been filled is enclosed.
+                    Some(Enclosure::Stored(store)) => Payload::Here(unsafe { store.filled() }),
+                    Some(&Enclosure::Offered { arrival, len }) => Payload::Offered { arrival, len },
+                };
+                Some(Letter { from: from.get() as PeerId, id: head.id, header, payload })
+            },
+        )
     }
 }
 
 struct Tray {
-    waiting: Batch,
+    waiting: Box<Batch>,
     /// Absent while a batch is out being handled, which keeps the handlers of a class in order.
-    spare: Option<Batch>,
+    spare: Option<Box<Batch>>,
 }
 
 pub struct Mailbox([Tray; 2]);
 
 impl Mailbox {
     pub fn new() -> Self {
-        Self([(); 2].map(|()| Tray { waiting: Batch::default(), spare: Some(Batch::default()) }))
+        Self([(); 2].map(|()| Tray { waiting: Box::default(), spare: Some(Box::default()) }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn park(&mut self, class: Class, from: PeerId, head: MessageHead, body: RawBytes<'_>) {
-        self.0[class as usize].waiting.push(from, head, body, false);
+        let waiting = &mut self.0[class as usize].waiting;
+        waiting.push(from, head, body, false);
+        waiting.charge(from, credit::price(class, body.len()));
     }
 
     pub fn park_enclosed(&mut self, class: Class, from: PeerId, id: u8, header: &[u8], payload: Enclosure) {
         let head = MessageHead::new(class, id, header.len(), 0);
         let waiting = &mut self.0[class as usize].waiting;
         waiting.push(from, head, header.into(), true);
+        let price = match &payload {
+            Enclosure::Stored(store) => credit::price(class, header.len() + store.raw().len()),
+            Enclosure::Offered { .. } => credit::OFFER_PRICE,
+        };
+        waiting.charge(from, price);
         waiting.enclosures.push(payload);
     }
 
@@ -144,19 +167,18 @@ impl Mailbox {
         !tray.waiting.words.is_empty() && tray.spare.is_some()
     }
 
-    /// What is waiting, unless the batch before is still out.
+    /// What is waiting. The class must be ready.
     #[inline]
-    pub fn take(&mut self, class: Class) -> Option<Batch> {
-        if !self.is_ready(class) {
-            return None;
-        }
+    pub fn take(&mut self, class: Class) -> Box<Batch> {
         let tray = &mut self.0[class as usize];
-        Some(std::mem::replace(&mut tray.waiting, tray.spare.take()?))
+        std::mem::replace(&mut tray.waiting, tray.spare.take().expect("no batch is out"))
     }
 
-    pub fn give_back(&mut self, class: Class, mut batch: Batch) {
+    #[inline]
+    pub fn give_back(&mut self, class: Class, mut batch: Box<Batch>) {
         batch.words.clear();
         batch.enclosures.clear();
+        batch.debts.clear();
         self.0[class as usize].spare = Some(batch);
     }
 }

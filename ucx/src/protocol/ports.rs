@@ -30,8 +30,20 @@ pub struct Ports {
     pub all: Vec<Port>,
     /// Its sockets belong to peers, by their ids.
     pub doorway: Doorway,
+    /// A bit for each port that has had a link.
+    pub linked: u64,
     /// How much has been sent since the last push, with a charge for each frame.
     pub unpushed: usize,
+}
+
+/// The indices of the bits that are set.
+#[inline]
+pub fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
 }
 
 /// Makes short frames count for something in `unpushed`.
@@ -70,7 +82,9 @@ impl Ports {
     pub fn push(&mut self) -> bool {
         let any = std::mem::take(&mut self.unpushed) > 0;
         if any {
-            self.all.iter_mut().filter(|port| !port.lanes.is_empty()).for_each(|port| port.interface.push());
+            for port in bits(self.linked) {
+                self.all[port].interface.push();
+            }
         }
         any
     }

@@ -115,7 +115,7 @@ impl Requests {
     }
 
     /// Ends the one part that a receive has.
-    #[inline]
+    #[inline(always)]
     pub fn finish_receive(&mut self, request: RequestId, received: Received) {
         self.slots[request].received = received;
         self.finish_part(request);

@@ -135,12 +135,10 @@ impl Stream {
     }
 
     /// A receive that has had bytes ends with those, so that none is lost.
-    pub fn cancel(&mut self, requests: &mut Requests, request: RequestId) {
+    pub fn cancel(&mut self, requests: &mut Requests, request: RequestId, error: &Error) {
         match self.readers.iter().position(|reader| reader.receive.request == request) {
             Some(0) if self.landing => self.readers[0].exact = false,
-            Some(index) => {
-                stop(self.readers.remove(index).expect("it is there"), requests, &Error::Cancelled)
-            }
+            Some(index) => stop(self.readers.remove(index).expect("it is there"), requests, error),
             None => {}
         }
     }

@@ -128,6 +128,11 @@ impl<T> TagQueue<T> {
         (node.pattern.bits, &mut node.value)
     }
 
+    /// Every entry, also those that are set aside, in no order.
+    pub fn entries(&mut self) -> impl Iterator<Item = &mut T> {
+        self.nodes.iter_mut().map(|(_, node)| &mut node.value)
+    }
+
     /// Hides an entry from searches.
     #[inline]
     pub fn set_aside(&mut self, id: NodeId) {

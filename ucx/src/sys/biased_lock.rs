@@ -6,6 +6,8 @@
 //! that is for good.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
@@ -40,9 +42,14 @@ pub struct BiasedLock<T> {
     moving: bool,
     /// Program threads that wait for `mutex`. Visitors give way to them.
     waiting: AtomicUsize,
+    /// Never dropped, since it would dangle if a guard had been forgotten and the lock moved.
+    holding: UnsafeCell<ManuallyDrop<Option<Holding<'static>>>>,
     mutex: Mutex<Streak>,
     value: UnsafeCell<T>,
 }
+
+/// The mutex while it is held, and the flag that keeps the owner out meanwhile.
+type Holding<'a> = (MutexGuard<'a, Streak>, Option<&'a AtomicBool>);
 
 /// One thread's flags, for good: a former owner may be stalled in `lock`, and write to them at any time.
 #[derive(Default)]
@@ -77,6 +84,8 @@ impl Streak {
 
 // SAFETY: a `Guard` is the only way to the value, and at most one exists at a time.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
+// SAFETY: `holding` is empty unless a guard borrows the lock.
+unsafe impl<T: Send> Send for BiasedLock<T> {}
 
 /// Lets this process use the bias, if the kernel allows. The first call is far quicker while the process
 /// has one thread.
@@ -117,6 +126,7 @@ impl<T> BiasedLock<T> {
             seats: Default::default(),
             moving: biased && bias == Bias::Moving,
             waiting: AtomicUsize::new(0),
+            holding: UnsafeCell::new(ManuallyDrop::new(None)),
             mutex: Mutex::default(),
             value: UnsafeCell::new(value),
         };
@@ -134,20 +144,29 @@ impl<T> BiasedLock<T> {
     /// Takes the lock for a thread of the program.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        let thread = current_thread();
-        if let Some(seat) = self.owner()
-            && seat.thread.load(Relaxed) == thread
-        {
-            // The owner is inside already only if a signal handler has interrupted it there.
-            assert!(!seat.inside.load(Relaxed), "the library was called from a signal handler");
-            seat.inside.store(true, Relaxed);
-            compiler_fence(SeqCst);
-            if !seat.diverted.load(Acquire) {
-                return Guard { lock: self, lower: Some(&seat.inside), _mutex: None };
-            }
-            seat.inside.store(false, Release);
+        // The first seat is the maker's. It is diverted whenever that thread is not the owner.
+        self.enter(&self.seats[0]).unwrap_or_else(|| self.lock_from_another_seat())
+    }
+
+    #[inline(always)]
+    fn enter<'a>(&'a self, seat: &'a Seat) -> Option<Guard<'a, T>> {
+        if seat.thread.load(Relaxed) != current_thread() {
+            return None;
         }
-        self.lock_slowly(thread)
+        // The owner is inside already only if a signal handler has interrupted it there.
+        assert!(!seat.inside.load(Relaxed), "the library was called from a signal handler");
+        seat.inside.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        if seat.diverted.load(Acquire) {
+            seat.inside.store(false, Release);
+            return None;
+        }
+        Some(Guard { lock: self, lower: Some(&seat.inside), not_send: PhantomData })
+    }
+
+    #[cold]
+    fn lock_from_another_seat(&self) -> Guard<'_, T> {
+        self.owner().and_then(|seat| self.enter(seat)).unwrap_or_else(|| self.lock_slowly(current_thread()))
     }
 
     #[cold]
@@ -171,7 +190,24 @@ impl<T> BiasedLock<T> {
         // Any owner is this thread now. The mutex alone would not keep it from entering a second time.
         let inside = self.owner().map(|seat| &seat.inside);
         inside.inspect(|inside| inside.store(true, Relaxed));
-        Guard { lock: self, lower: inside, _mutex: Some(mutex) }
+        self.guard_with(mutex, inside)
+    }
+
+    fn guard_with(&self, mutex: MutexGuard<'_, Streak>, lower: Option<&AtomicBool>) -> Guard<'_, T> {
+        // SAFETY: the mutex protects the cell. Only the lifetime changes, and the guard, which borrows the lock
+        // and stays in this thread, takes the contents out again.
+        unsafe {
+            **self.holding.get() = Some(std::mem::transmute::<Holding<'_>, Holding<'static>>((mutex, lower)))
+        };
+        Guard { lock: self, lower: None, not_send: PhantomData }
+    }
+
+    #[cold]
+    fn release_mutex(&self) {
+        // SAFETY: the caller is the guard that holds the mutex.
+        let (mutex, lower) = unsafe { (*self.holding.get()).take() }.expect("the guard left it there");
+        lower.inspect(|flag| flag.store(false, Release));
+        drop(mutex);
     }
 
     /// Does nothing if the seats have run out. The caller has the lock to itself, and no other owner.
@@ -191,15 +227,10 @@ impl<T> BiasedLock<T> {
         if self.owner().is_some_and(|seat| seat.inside.load(Relaxed)) || self.waiting.load(Relaxed) > 0 {
             return None;
         }
-        let mut guard = Guard { lock: self, lower: None, _mutex: Some(self.try_mutex()?) };
-        if let Some(seat) = self.owner() {
-            guard.lower = Some(&seat.diverted);
-            seat.divert();
-            if seat.inside.load(Acquire) {
-                return None;
-            }
-        }
-        Some(guard)
+        let mutex = self.try_mutex()?;
+        let owner = self.owner();
+        let guard = self.guard_with(mutex, owner.map(|seat| &seat.diverted));
+        owner.inspect(|seat| seat.divert()).is_none_or(|seat| !seat.inside.load(Acquire)).then_some(guard)
     }
 
     fn try_mutex(&self) -> Option<MutexGuard<'_, Streak>> {
@@ -214,16 +245,26 @@ impl<T> BiasedLock<T> {
 /// Holds the lock.
 pub struct Guard<'a, T> {
     lock: &'a BiasedLock<T>,
-    /// The flag that keeps the other side out.
+    /// The owner's flag, if the lock was taken without its mutex. The rest is kept in the lock, so that a guard
+    /// fits in two registers.
     lower: Option<&'a AtomicBool>,
-    _mutex: Option<MutexGuard<'a, Streak>>,
+    not_send: PhantomData<*const T>,
+}
+
+impl<T> Guard<'_, T> {
+    /// Whether the lock was taken without its mutex, so that no other thread of the program uses it.
+    #[inline]
+    pub fn is_biased(&self) -> bool {
+        self.lower.is_some()
+    }
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(flag) = self.lower {
-            flag.store(false, Release);
+        match self.lower {
+            Some(inside) => inside.store(false, Release),
+            None => self.lock.release_mutex(),
         }
     }
 }
@@ -289,7 +330,7 @@ mod tests {
     /// Takes the lock this many times, and says whether the next time needs no mutex.
     fn owns_after(lock: &BiasedLock<u64>, turns: u64) -> bool {
         (0..turns).for_each(|_| bump(lock.lock()));
-        lock.lock()._mutex.is_none()
+        lock.lock().is_biased()
     }
 
     fn elsewhere<R: Send>(work: impl FnOnce() -> R + Send) -> R {

@@ -8,7 +8,8 @@ use std::os::fd::BorrowedFd;
 use rustix::process::Pid;
 
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station, Transport,
+    Attributes, Cost, Effort, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station,
+    Transport,
 };
 use crate::error::{Attempting, Result};
 use crate::memory::RawBytes;
@@ -18,7 +19,7 @@ pub struct CrossMemory;
 
 impl Transport for CrossMemory {
     fn attributes(&self) -> Attributes {
-        let cost = Cost { overhead: 2_500.0, latency: 0.0, per_byte: 0.09 };
+        let cost = Cost { overhead: 2_000.0, latency: 0.0, per_byte: 0.09 };
         Attributes::plain("cma", "memory", Medium::Host, 0, cost)
     }
 
@@ -50,7 +51,7 @@ impl Interface for CrossMemory {
         unreachable!("it has no links")
     }
 
-    fn poll(&mut self, _: &mut dyn Inbox, _: bool) -> bool {
+    fn poll(&mut self, _: &mut dyn Inbox, _: Effort) -> bool {
         false
     }
 

@@ -160,6 +160,8 @@ pub struct Attributes {
     pub max_frame: usize,
     /// The longest frame that needs no buffer of its own.
     pub max_short: usize,
+    /// How much of a long message to send at a time, so that the receiver can work while the sender does.
+    pub best_chunk: usize,
     /// Of a frame, or else of attaching.
     pub cost: Cost,
     /// The nanoseconds that [`Interface::send_uncopied`] loses by not sharing a system call.
@@ -187,6 +189,7 @@ impl Attributes {
             medium,
             max_frame,
             max_short: max_frame,
+            best_chunk: max_frame,
             cost,
             uncopied_overhead: 0.0,
             registration: 0.0,
@@ -222,6 +225,17 @@ pub enum Reach {
 pub enum Sent {
     Accepted,
     Full,
+}
+
+/// How hard a poll looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// It may look only at the links that were busy lately.
+    Quick,
+    /// The same, but the caller waits for a frame, so it may go on looking for a fraction of a microsecond.
+    Lingering,
+    /// It misses nothing.
+    Thorough,
 }
 
 /// One kind of transport on one device, shared by a context's workers.
@@ -281,9 +295,9 @@ pub trait Interface: Send {
     /// Lets out whatever `send` held back.
     fn push(&mut self) {}
 
-    /// Delivers what has arrived, and returns whether anything happened. Unless `thorough`, it may look
-    /// only at the links that were busy lately, and it is not called while there is no link.
-    fn poll(&mut self, inbox: &mut dyn Inbox, thorough: bool) -> bool;
+    /// Delivers what has arrived, and returns whether anything happened. While there is no link, only thorough
+    /// polls are made.
+    fn poll(&mut self, inbox: &mut dyn Inbox, effort: Effort) -> bool;
 
     /// Makes [`descriptor`](Self::descriptor) turn readable when there is something to poll for, or
     /// room on a link that was full. False if there is something already. This holds until the next

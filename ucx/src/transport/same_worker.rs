@@ -6,8 +6,8 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Medium, Offloads, Reach, Remote, Secret, Sent, Station,
-    Transport,
+    Attributes, Cost, Effort, Inbox, Interface, LinkId, Medium, Offloads, Reach, Remote, Secret, Sent,
+    Station, Transport,
 };
 use crate::error::{Error, Result};
 use crate::memory::{Access, Action, MemoryKind, RawBytes, RegionTable, Registration, Span, Usage};
@@ -96,7 +96,7 @@ impl Interface for Loop {
         Sent::Accepted
     }
 
-    fn poll(&mut self, inbox: &mut dyn Inbox, _: bool) -> bool {
+    fn poll(&mut self, inbox: &mut dyn Inbox, _: Effort) -> bool {
         if self.arm() {
             return false;
         }

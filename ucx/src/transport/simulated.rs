@@ -8,8 +8,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Medium, Offloads, Reach, Remote, Secret, Sent, Session,
-    Station, Transport,
+    Attributes, Cost, Effort, Inbox, Interface, LinkId, Medium, Offloads, Reach, Remote, Secret, Sent,
+    Session, Station, Transport,
 };
 use crate::error::{Error, Result};
 use crate::memory::{Access, Action, MemoryKind, RawBytes, Registration, Span, Usage};
@@ -257,6 +257,7 @@ impl Interface for Port {
             };
             state.ends.push(end);
         }
+        state.wake(link + 1);
         Ok(link)
     }
 
@@ -300,7 +301,7 @@ impl Interface for Port {
         }
     }
 
-    fn poll(&mut self, inbox: &mut dyn Inbox, _: bool) -> bool {
+    fn poll(&mut self, inbox: &mut dyn Inbox, _: Effort) -> bool {
         let state = &mut *self.network.state.lock().unwrap();
         let mut happened = false;
         self.bell.silence();

@@ -30,6 +30,7 @@ struct Resources {
 
 /// How a program's threads will use a worker. A worker is safe under any use; the mode decides what is quick.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ThreadMode {
     /// Only the thread that makes it, which takes no lock. Once another thread uses it, all take a mutex.
     #[default]

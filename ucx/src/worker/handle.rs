@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::logging::emit;
 use crate::protocol::{Begun, Class, Engine, Extent};
 use crate::sys::biased_lock::{Bias, Guard};
+use crate::transport::Effort;
 
 /// How long a worker that is dropped waits for its peers to confirm what it sent.
 const LINGER: Duration = Duration::from_secs(2);
@@ -103,30 +104,34 @@ impl Worker {
 
     /// Sends what is buffered, serves peers and runs handlers, without waiting. Returns whether anything
     /// has happened since the last call.
-    #[inline]
     pub fn progress(&self) -> bool {
-        let (_engine, happened) = self.dispatch(false);
+        let (_engine, happened) = self.dispatch(Effort::Quick);
         let unreported = &self.shared().unreported;
         let happened = happened || unreported.load(Ordering::Relaxed);
         unreported.store(false, Ordering::Relaxed);
         happened
     }
 
-    #[inline]
-    pub(super) fn poll_and_dispatch(&self, thorough: bool) -> bool {
-        self.dispatch(thorough).1
+    pub(super) fn poll_and_dispatch(&self, effort: Effort) -> bool {
+        self.dispatch(effort).1
     }
 
-    #[inline]
-    fn dispatch(&self, thorough: bool) -> (Guard<'_, Engine>, bool) {
+    #[inline(always)]
+    fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
         let mut engine = self.shared().engine.lock();
-        let mut happened = self.shared().poll(&mut engine, thorough);
+        let mut happened = self.shared().poll_inline(&mut engine, effort);
         for class in [Class::Reply, Class::Request] {
             if engine.has_mail(class) && handlers::may_nest(class) {
-                let batch = engine.take_mail(class).expect("there is mail");
+                let batch = engine.take_mail(class);
                 drop(engine);
-                self.0.handlers.run(self, class, batch);
+                let panic = self.0.handlers.run(self, class, &batch);
                 (engine, happened) = (self.shared().engine.lock(), true);
+                engine.handled(class, batch);
+                self.shared().note_activity();
+                if let Some(panic) = panic {
+                    drop(engine);
+                    std::panic::resume_unwind(panic);
+                }
             }
         }
         if engine.has_callbacks() && handlers::may_nest(Class::Request) {

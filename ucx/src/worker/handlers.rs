@@ -1,5 +1,6 @@
 //! Running the handlers of active messages, and error callbacks. The worker's lock is never held meanwhile.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
@@ -27,6 +28,7 @@ pub fn may_nest(class: Class) -> bool {
 }
 
 /// Whether anything waits that this thread may run.
+#[inline]
 pub fn are_due(engine: &Engine) -> bool {
     [Class::Reply, Class::Request].into_iter().any(|class| engine.has_mail(class) && may_nest(class))
         || (engine.has_callbacks() && may_nest(Class::Request))
@@ -43,8 +45,9 @@ impl Handlers {
             .map_err(|_| Error::Invalid(format!("id {id} has a handler already")))
     }
 
-    /// A handler's panic goes on only after the whole batch, so that no other message is lost.
-    pub fn run(&self, worker: &Worker, class: Class, batch: Batch) {
+    /// Returns the first panic, which must go on only after the whole batch, so that no other message is lost.
+    #[inline(always)]
+    pub fn run(&self, worker: &Worker, class: Class, batch: &Batch) -> Option<Box<dyn Any + Send>> {
         let (outer, mut panic) = (HANDLING.replace(Some(class)), None);
         for letter in batch.letters() {
             let (id, message) = (letter.id, Message::new(worker, class, letter));
@@ -52,16 +55,12 @@ impl Handlers {
                 emit!(Error, "dropped a message with id {id}: set its handler before the worker first polls");
                 continue;
             };
-            panic = panic.or(catch_unwind(AssertUnwindSafe(|| handler(&message))).err());
+            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| handler(&message))) {
+                panic.get_or_insert(payload);
+            }
         }
         HANDLING.set(outer);
-        let mut engine = worker.shared().engine.lock();
-        engine.handled(class, batch);
-        worker.shared().note_activity();
-        drop(engine);
-        if let Some(panic) = panic {
-            resume_unwind(panic);
-        }
+        panic
     }
 }
 

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use super::endpoint::Endpoint;
 use super::handle::Worker;
 use crate::error::Result;
+use crate::transport::Effort;
 use crate::transport::doorway::{ListenerId, Visitor};
 
 impl Worker {
@@ -56,7 +57,7 @@ impl Listener {
 
     /// Makes progress once, and returns the client that has waited longest, if any.
     pub fn try_next_client(&self) -> Option<Client> {
-        self.worker.poll_and_dispatch(true);
+        self.worker.poll_and_dispatch(Effort::Thorough);
         self.take_client()
     }
 
@@ -80,7 +81,7 @@ impl Drop for Listener {
         let shared = self.worker.shared();
         shared.release(|engine| {
             // Those who are still in the kernel's queue would take this for a crash.
-            shared.poll(engine, true);
+            shared.poll(engine, Effort::Thorough);
             engine.doorway().stop_listening(self.id);
         });
     }

@@ -161,9 +161,11 @@ impl<'a> Message<'a> {
 }
 
 impl Drop for Message<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        drop(self.take_payload());
+        if self.offered.get().is_some() {
+            drop(self.take_payload());
+        }
     }
 }
 

@@ -65,7 +65,7 @@ impl<'worker, 'buffer, T> Operation<'worker, 'buffer, T> {
     }
 
     /// Runs the operation to its end, and handlers meanwhile. A send ends when its buffer may be reused.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wait(self) -> Result<T> {
         // SAFETY: the wait outlasts the operation, even if a handler panics.
         match unsafe { self.plan.begin(&self.worker) } {
@@ -80,7 +80,7 @@ impl<'worker, 'buffer, T> Operation<'worker, 'buffer, T> {
     ///
     /// # Safety
     /// The buffer must stay as it is borrowed until the request has been seen to complete.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn start(self) -> Request<T> {
         // SAFETY: the caller's promise.
         Request::two_sided(&self.worker, unsafe { self.plan.begin(&self.worker) }, self.output)
@@ -92,11 +92,12 @@ impl<'worker, 'buffer, T> Operation<'worker, 'buffer, T> {
 }
 
 impl Plan<'_, '_> {
-    /// The common cases are inlined, so that the caller's constants fold and its buffer stays in registers.
+    /// The common cases are inlined, so that the caller's constants fold and its buffer stays in registers. A
+    /// build with assertions would only grow slow to compile.
     ///
     /// # Safety
     /// The buffer must stay valid until the operation has completed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn begin(self, worker: &Worker) -> Begun {
         let shared = worker.shared();
         // SAFETY: the engine is done with a source or a sink before it completes its request.

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use zerocopy::FromZeros;
+
 use super::handle::Worker;
 use super::operation::{Operation, Plan};
 use crate::error::{Error, Result};
@@ -44,10 +46,7 @@ impl Parcel {
 
     /// Waits for the message, in a vector of its own.
     pub fn into_vec(self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(self.size()).map_err(|_| no_memory(self.size()))?;
-        // A peer could leave gaps by sending one chunk twice.
-        bytes.resize(self.size(), 0);
+        let mut bytes = u8::new_vec_zeroed(self.size()).map_err(|_| no_memory(self.size()))?;
         self.receive(&mut bytes).wait()?;
         Ok(bytes)
     }

@@ -13,6 +13,7 @@ use super::shared::{RESTING, STANDING_BY, Shared, WATCHING, bump};
 use crate::error::{Attempting, Result};
 use crate::sys::poller::{self, Bell};
 use crate::sys::thread;
+use crate::transport::Effort;
 
 /// How long output may wait, and how long the program must be away before the thread takes over.
 const TICK: Duration = Duration::from_millis(1);
@@ -61,7 +62,7 @@ fn run(shared: &Shared) {
             && shared.sleepers.load(SeqCst) == 0
         {
             shared.output_waiting.store(false, Relaxed);
-            if engine.progress(true) {
+            if engine.progress(Effort::Thorough) {
                 shared.report();
             }
         }
@@ -93,7 +94,7 @@ fn serve(shared: &Shared, bell: &Bell) {
             return;
         }
         shared.output_waiting.store(false, Relaxed);
-        if engine.progress(true) {
+        if engine.progress(Effort::Thorough) {
             bump(&shared.served_polls);
             shared.report();
         } else if engine.arm() {

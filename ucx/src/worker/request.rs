@@ -8,6 +8,7 @@ use super::handlers;
 use super::wait::Patience;
 use crate::error::{Error, Result};
 use crate::protocol::{Begun, Class, Received, RequestId, Started};
+use crate::transport::Effort;
 
 /// An operation that has started, and gives a `T` when it is complete.
 ///
@@ -66,7 +67,7 @@ impl<T> Request<T> {
     }
 
     /// The outcome, if there is one. It makes no progress, for a caller that has many requests.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(&mut self) -> Option<Result<T>> {
         if let State::Pending(worker, id) = &self.state {
             self.state = match worker.shared().take(*id) {
@@ -86,13 +87,13 @@ impl<T> Request<T> {
     #[inline]
     pub fn test(&mut self) -> Option<Result<T>> {
         if let State::Pending(worker, _) = &self.state {
-            worker.driver(self.runs_handlers).poll(false);
+            worker.driver(self.runs_handlers).poll(Effort::Quick);
         }
         self.check()
     }
 
     /// Waits for the outcome.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wait(self) -> Result<T> {
         let Self { runs_handlers, output, .. } = self;
         match self.into_state() {
@@ -106,7 +107,8 @@ impl<T> Request<T> {
     /// Asks for the operation to end with [`Error::Cancelled`]. Its outcome still has to be waited for.
     ///
     /// That succeeds for a receive that no message has matched, for a send of which nothing has left, and for
-    /// a synchronous or rendezvous tagged send that no receive has matched; the last takes a round trip. A
+    /// a synchronous or rendezvous send that no receive has matched. The last takes a round trip, and the handler
+    /// of an active message still runs, without the payload. A
     /// stream receive that has had bytes ends with those, and a stream send that has begun succeeds at once,
     /// from a copy of its rest. Anything else completes as usual.
     pub fn cancel(&self) {
@@ -129,25 +131,38 @@ pub(super) fn finish(worker: &Worker, started: Started) -> Result<()> {
     started.map_or(Ok(()), |id| finish_quietly(worker, id).map(drop))
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn finish_quietly(worker: &Worker, id: RequestId) -> Result<Received> {
     wait(worker, id, false)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn finish_with_handlers(worker: &Worker, id: RequestId) -> Result<Received> {
+    wait(worker, id, true)
+}
+
+#[inline(always)]
+fn wait(worker: &Worker, id: RequestId, run_handlers: bool) -> Result<Received> {
+    match worker.driver(run_handlers).spin_for(id) {
+        Begun::Done(received) => Ok(received),
+        Begun::Failed(error) => Err(*error),
+        Begun::Pending(_) if run_handlers => wait_longer_with_handlers(worker, id),
+        Begun::Pending(_) => wait_longer(worker, id, false),
+    }
+}
+
+fn wait_longer_with_handlers(worker: &Worker, id: RequestId) -> Result<Received> {
     if !handlers::may_nest(Class::Request) {
         worker.shared().start(|engine| engine.refuse_to_wait(id));
     }
     // A handler's panic must not take the caller's buffer away from under the operation.
     let on_panic = Abandoning(worker, id);
-    let outcome = wait(worker, id, true);
+    let outcome = wait_longer(worker, id, true);
     std::mem::forget(on_panic);
     outcome
 }
 
-#[inline]
-fn wait(worker: &Worker, id: RequestId, run_handlers: bool) -> Result<Received> {
+fn wait_longer(worker: &Worker, id: RequestId, run_handlers: bool) -> Result<Received> {
     let mut outcome = Ok(Received::NOTHING);
     worker.driver(run_handlers).wait(Patience::Unlimited, || {
         match worker.shared().take(id) {

@@ -10,6 +10,7 @@ use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::biased_lock::{Bias, BiasedLock};
 use crate::sys::fork::Birthplace;
 use crate::sys::poller::Bell;
+use crate::transport::Effort;
 
 /// The program polls, so the thread only checks on it at every tick.
 pub const STANDING_BY: u8 = 0;
@@ -103,7 +104,7 @@ impl Shared {
             self.output_waiting.store(true, Relaxed);
             self.interrupt(WATCHING);
             if engine.unpushed() >= SENT_BETWEEN_POLLS {
-                self.poll(&mut engine, false);
+                self.poll(&mut engine, Effort::Quick);
             }
         }
         result
@@ -146,8 +147,13 @@ impl Shared {
     }
 
     /// One poll by the program. Returns whether anything happened.
-    #[inline]
-    pub fn poll(&self, engine: &mut Engine, thorough: bool) -> bool {
+    #[inline(never)]
+    pub fn poll(&self, engine: &mut Engine, effort: Effort) -> bool {
+        self.poll_inline(engine, effort)
+    }
+
+    #[inline(always)]
+    pub fn poll_inline(&self, engine: &mut Engine, effort: Effort) -> bool {
         let due = bump(&self.polls).is_multiple_of(THOROUGH_EVERY)
             || bump(&self.quiet_polls).is_multiple_of(THOROUGH_WHEN_QUIET)
             || self.look_around.load(Relaxed);
@@ -155,7 +161,7 @@ impl Shared {
             self.look_around.store(false, Relaxed);
         }
         self.output_waiting.store(false, Relaxed);
-        let happened = engine.progress(thorough || due);
+        let happened = engine.progress(if due { Effort::Thorough } else { effort });
         if happened {
             self.quiet_polls.store(0, Relaxed);
             self.note_activity();

@@ -9,6 +9,7 @@ use super::parcel::Parcel;
 use crate::error::Result;
 use crate::memory::{Sink, Source};
 use crate::protocol::{Pattern, Received, Service};
+use crate::transport::Effort;
 
 impl Endpoint {
     /// Sends a message to whichever receive of the peer's worker wants its tag. A long one is not complete
@@ -66,14 +67,14 @@ impl Worker {
 
     /// Makes progress once, and describes the message that such a receive would get now.
     pub fn probe(&self, tag: u64, mask: u64) -> Result<Option<Received>> {
-        self.poll_and_dispatch(false);
+        self.poll_and_dispatch(Effort::Quick);
         let found = self.shared().engine.lock().probe(Pattern::new(tag, mask), false)?;
         Ok(found.map(|(_, received)| received))
     }
 
     /// Like [`probe`](Self::probe), but keeps the message from every other receive.
     pub fn claim(&self, tag: u64, mask: u64) -> Result<Option<Parcel>> {
-        self.poll_and_dispatch(false);
+        self.poll_and_dispatch(Effort::Quick);
         let found = self.shared().engine.lock().probe(Pattern::new(tag, mask), true)?;
         Ok(found.map(|(arrival, received)| Parcel::new(self, arrival, received)))
     }

@@ -39,8 +39,8 @@ impl<T> Transfer<T> {
     /// # use ucx::{Transfer, Worker};
     /// fn next_message(worker: &Worker) -> ucx::Result<Vec<u8>> {
     ///     let transfer = Transfer::start(vec![0; 4096], |buffer| worker.receive_tagged(0, 0, buffer));
-    ///     let (mut buffer, received) = transfer.wait()?;
-    ///     buffer.truncate(received.len);
+    ///     let (mut buffer, received) = transfer.wait();
+    ///     buffer.truncate(received?.len);
     ///     Ok(buffer)
     /// }
     /// ```
@@ -65,10 +65,10 @@ impl<T> Transfer<T> {
         self.request.as_ref().map(Request::cancel);
     }
 
-    /// Waits for local completion.
-    pub fn wait(mut self) -> Result<(Vec<u8>, T)> {
-        let output = self.request.take().expect("it is taken only here and in `drop`").wait()?;
-        Ok((std::mem::take(&mut self.buffer), output))
+    /// Waits for local completion. The buffer comes back whatever the outcome.
+    pub fn wait(mut self) -> (Vec<u8>, Result<T>) {
+        let outcome = self.request.take().expect("it is taken only here and in `drop`").wait();
+        (std::mem::take(&mut self.buffer), outcome)
     }
 }
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use super::handle::Worker;
 use super::handlers;
 use super::shared::{RESTING, Shared, bump};
-use crate::protocol::Engine;
+use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::poller;
+use crate::transport::Effort;
 
 /// How long after the last sign of life each stage ends.
 const SPIN_UNTIL: Duration = Duration::from_micros(50);
@@ -17,6 +18,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(1);
 const NAP_DIVISOR: u32 = 16;
 /// Spins between looks at the clock.
 const SPINS: u32 = 64;
+const LINGERING_POLLS: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub enum Patience {
@@ -54,6 +56,22 @@ impl<'a> Driver<'a> {
         self.spin(&mut condition).is_none() || self.wait_longer(patience, &mut condition)
     }
 
+    /// The start of a wait for a request, in one hold of the lock. It ends early if a handler is due.
+    #[inline(never)]
+    pub fn spin_for(&self, request: RequestId) -> Begun {
+        self.shared.push();
+        let mut engine = self.shared.engine.lock();
+        // Other threads may want the lock, or the CPU.
+        for _ in 0..if self.crowded || !engine.is_biased() { 0 } else { LINGERING_POLLS } {
+            match engine.take(request) {
+                Begun::Pending(_) if self.has_mail(&engine) => break,
+                Begun::Pending(_) => _ = self.shared.poll_inline(&mut engine, Effort::Lingering),
+                over => return over,
+            }
+        }
+        Begun::Pending(request)
+    }
+
     /// One round of spinning. `None` if the condition held, or else whether anything happened.
     #[inline]
     fn spin(&self, condition: &mut impl FnMut() -> bool) -> Option<bool> {
@@ -65,17 +83,17 @@ impl<'a> Driver<'a> {
             // When the links are idle, the awaited event is a store to memory, and polling would delay it.
             match self.shared.is_watched() {
                 true => std::hint::spin_loop(),
-                false => happened |= self.poll(false),
+                false => happened |= self.poll(if self.crowded { Effort::Quick } else { Effort::Lingering }),
             }
         }
         Some(happened)
     }
 
     #[inline(never)]
-    pub fn poll(&self, thorough: bool) -> bool {
+    pub fn poll(&self, effort: Effort) -> bool {
         match self.dispatcher {
-            Some(worker) => worker.poll_and_dispatch(thorough),
-            None => self.shared.poll(&mut self.shared.engine.lock(), thorough),
+            Some(worker) => worker.poll_and_dispatch(effort),
+            None => self.shared.poll(&mut self.shared.engine.lock(), effort),
         }
     }
 
@@ -85,10 +103,11 @@ impl<'a> Driver<'a> {
         let (mut lively_at, mut sleeper, mut woken) = (started, None, false);
         loop {
             // A handler may take long, so the progress thread is called back before one runs.
-            if sleeper.is_some() && self.stirs(woken) {
+            let effort = if woken { Effort::Thorough } else { Effort::Quick };
+            if sleeper.is_some() && self.stirs(effort) {
                 (sleeper, lively_at) = (None, Instant::now());
             }
-            let mut happened = sleeper.is_none() && self.poll(woken);
+            let mut happened = sleeper.is_none() && self.poll(effort);
             if condition() {
                 return true;
             }
@@ -108,7 +127,7 @@ impl<'a> Driver<'a> {
                     woken = !self.shared.is_watched();
                 }
                 _ => {
-                    let armed = self.arm(&mut sleeper);
+                    let armed = self.arm(&mut sleeper, now - started);
                     // The progress thread may have brought the condition about just before.
                     if condition() {
                         return true;
@@ -124,9 +143,9 @@ impl<'a> Driver<'a> {
     }
 
     /// Polls without running handlers, and returns whether anything happened or awaits a handler.
-    fn stirs(&self, thorough: bool) -> bool {
+    fn stirs(&self, effort: Effort) -> bool {
         let mut engine = self.shared.engine.lock();
-        self.shared.poll(&mut engine, thorough) || self.has_mail(&engine)
+        self.shared.poll(&mut engine, effort) || self.has_mail(&engine)
     }
 
     fn has_mail(&self, engine: &Engine) -> bool {
@@ -134,8 +153,9 @@ impl<'a> Driver<'a> {
     }
 
     /// False if there is work to do instead of sleeping.
-    fn arm(&self, sleeper: &mut Option<Sleeper<'a>>) -> bool {
+    fn arm(&self, sleeper: &mut Option<Sleeper<'a>>, waited: Duration) -> bool {
         let mut engine = self.shared.engine.lock();
+        engine.warn_of_flood(waited);
         sleeper.get_or_insert_with(|| {
             self.shared.sleepers.fetch_add(1, SeqCst);
             Sleeper(self.shared)

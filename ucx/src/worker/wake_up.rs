@@ -10,6 +10,7 @@ use super::handle::Worker;
 use super::handlers;
 use crate::error::{Attempting, Result};
 use crate::sys::poller::{self, Bell, Poller, Timer};
+use crate::transport::Effort;
 
 /// What all of a worker's [`WakeUp`]s share.
 pub struct Alarm {
@@ -98,7 +99,7 @@ impl WakeUp {
         alarm.armed.store(false, Relaxed);
         alarm.bell.silence();
         // This takes stale doorbells off the descriptors.
-        shared.poll(&mut engine, true);
+        shared.poll(&mut engine, Effort::Thorough);
         let is_due = alarm.wind(engine.take_reminder());
         let is_quiet = !alarm.signalled.swap(false, SeqCst)
             && !is_due

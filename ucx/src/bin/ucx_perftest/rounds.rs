@@ -70,12 +70,10 @@ impl Rounds<'_> {
             match (flow, self.role) {
                 (Flow::PingPong, Role::Server | Role::Both) => {
                     traffic.send(number)?;
-                    traffic.receive(number)?;
-                    traffic.await_receives()?;
+                    traffic.receive_alone(number)?;
                 }
                 (Flow::PingPong, Role::Client) => {
-                    traffic.receive(number)?;
-                    traffic.await_receives()?;
+                    traffic.receive_alone(number)?;
                     traffic.send(number)?;
                 }
                 (Flow::OneWay, Role::Client) => traffic.send(number)?,

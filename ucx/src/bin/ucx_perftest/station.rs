@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ucx::{Context, Endpoint, Hint, Region, RemoteKey, Request, WakeUp, Worker};
+use ucx::{Context, Endpoint, Hint, Operation, Region, RemoteKey, Request, WakeUp, Worker};
 
 use crate::buffer::Buffer;
 use crate::catalogue::Flow;
@@ -107,6 +107,27 @@ impl<'a> Station<'a> {
             self.step(None);
         }
         Ok(request.wait()?)
+    }
+
+    /// Runs an operation to its end.
+    #[inline(always)]
+    pub fn complete<T>(&self, operation: Operation<'_, 'a, T>) -> Result<T> {
+        match self.wake_up {
+            None => Ok(operation.wait()?),
+            // SAFETY: the buffer lives as long as the station, which outlasts the operation.
+            Some(_) => self.finish(unsafe { operation.start() }),
+        }
+    }
+
+    /// Waits for something that a handler brings about.
+    #[inline(always)]
+    pub fn await_handler(&self, has_happened: impl Fn() -> bool) {
+        if self.wake_up.is_none() {
+            return self.worker.wait_until(has_happened);
+        }
+        while !has_happened() {
+            self.step(None);
+        }
     }
 
     /// Waits, as a target, for something that the other side's accesses bring about.

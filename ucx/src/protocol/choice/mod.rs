@@ -88,6 +88,11 @@ impl Selector {
             .get_or_init(|| self.build(case))
     }
 
+    /// Whether a read would be by attaching, and no variable insists on it.
+    pub fn lets_receiver_choose(&self) -> bool {
+        self.policy.lets_receiver_choose(&self.path)
+    }
+
     #[cold]
     fn build(&self, case: Case) -> Table {
         let table = Table::new(&self.path, &self.policy, case);

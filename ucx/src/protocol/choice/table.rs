@@ -21,6 +21,10 @@ impl Policy {
         Self { rungs, scheme: config.rendezvous_scheme.forced() }
     }
 
+    pub fn lets_receiver_choose(&self, path: &Path) -> bool {
+        path.attach.is_some() && self.scheme.is_none()
+    }
+
     /// The threshold that is set for a protocol, and its variable.
     fn threshold(&self, protocol: Protocol) -> Option<(&'static str, usize)> {
         match self.rungs[rung(protocol).checked_sub(1)?] {

@@ -1,14 +1,12 @@
 //! Starting and cancelling sends and receives, and handing active messages to the program.
 
-use std::time::Duration;
-
 use super::{Engine, Started};
 use crate::error::{Error, Result};
 use crate::memory::{RawBytes, RawSink, RawSource, Source};
 use crate::protocol::choice::{Hint, Protocol};
 use crate::protocol::credit::{self, Class};
 use crate::protocol::frame::{self, Head, MessageHead};
-use crate::protocol::mailbox::Batch;
+use crate::protocol::mailbox::{Batch, Debt};
 use crate::protocol::peer::{Send, Service};
 use crate::protocol::requests::{Begun, Received, RequestId, Subject};
 use crate::protocol::tag_queue::{NodeId, Pattern};
@@ -160,61 +158,6 @@ impl Engine {
         }
     }
 
-    pub(super) fn relieve_all(&mut self) {
-        while let Some(&id) = self.exchange.tags.held_back.first() {
-            self.relieve(id, usize::MAX);
-        }
-    }
-
-    /// Gives back up to `most` of the credit that is withheld from a peer, if it is still there.
-    pub(super) fn relieve(&mut self, id: PeerId, most: usize) {
-        let held_back = &mut self.exchange.tags.held_back;
-        let Some(index) = held_back.iter().position(|&other| other == id) else { return };
-        let credits = &mut self.peers.all[id].credits;
-        let amount = credits.withheld.min(most);
-        credits.withheld -= amount;
-        credits.release(Class::Tagged, amount);
-        if credits.withheld == 0 {
-            held_back.swap_remove(index);
-        }
-        self.peers.check_backlog(id);
-    }
-
-    fn holds_any_back(&self) -> bool {
-        self.exchange.tags.held_back.iter().any(|&id| self.peers.all[id].credits.holds_peer_back())
-    }
-
-    /// Whether this is a tagged send that waits for a worker whose own, on any connection, wait for this one.
-    fn is_deadlocked(&self, id: PeerId, request: RequestId) -> bool {
-        let Some(peer) = self.peers.all.get(id) else { return false };
-        let mut held_back = self.exchange.tags.held_back.iter().map(|&other| &self.peers.all[other]);
-        held_back.any(|other| other.worker == peer.worker && other.credits.holds_peer_back())
-            && peer.outbox.unpaid_class(request) == Some(Class::Tagged)
-    }
-
-    /// Fails a request that the limit on unexpected messages may keep waiting for ever. That is a receive,
-    /// or a send to a peer that may be just as stuck in a send to this worker.
-    #[cold]
-    pub(super) fn check_flood(&mut self, request: RequestId) {
-        let verdict = match self.requests.subject(request) {
-            Some(Subject::Posted(_)) if self.holds_any_back() => {
-                self.exchange.tags.limit.check_patience("a receive has waited")
-            }
-            Some(Subject::Send(id)) if self.is_deadlocked(id, request) => {
-                self.exchange.tags.limit.check_patience("a send has waited")
-            }
-            _ => Ok(()),
-        };
-        if let Err(error) = verdict {
-            self.cancel(request, &error);
-        }
-    }
-
-    /// How long the program may sleep, if it waits for something that a flood may hold up.
-    pub fn take_reminder(&mut self) -> Option<Duration> {
-        self.exchange.tags.limit.take_reminder()
-    }
-
     /// Fails a send that only the peer's handlers can set going, for a caller that must not wait for them.
     pub fn refuse_to_wait(&mut self, request: RequestId) {
         if let Some(Subject::Send(id)) = self.requests.subject(request)
@@ -234,11 +177,15 @@ impl Engine {
             Some(Subject::Posted(_)) => self.exchange.tags.cancel(&mut self.requests, request, error),
             Some(Subject::Send(id)) => self.with_peer(id, |peer, io| peer.cancel_send(io, request, error)),
             Some(Subject::Offer(id, ticket)) => {
-                if let Some(tag) = self.exchange.offers.get(ticket).and_then(|offer| offer.tag.take()) {
+                if let Some(offer) =
+                    self.exchange.offers.get(ticket).filter(|offer| offer.withdrawal.is_none())
+                {
+                    offer.withdrawal = Some(error.clone().into());
+                    let tag = offer.tag;
                     self.with_peer(id, |peer, io| peer.withdraw(io.ports, ticket, tag));
                 }
             }
-            Some(Subject::Stream(id)) => self.peers.all[id].stream.cancel(&mut self.requests, request),
+            Some(Subject::Stream(id)) => self.peers.all[id].stream.cancel(&mut self.requests, request, error),
             _ => {}
         }
     }
@@ -265,17 +212,19 @@ impl Engine {
 
     /// Messages to hand to their handlers, and then to [`handled`](Self::handled).
     #[inline]
-    pub fn take_mail(&mut self, class: Class) -> Option<Batch> {
+    pub fn take_mail(&mut self, class: Class) -> Box<Batch> {
         self.mailbox.take(class)
     }
 
-    pub fn handled(&mut self, class: Class, batch: Batch) {
-        for letter in batch.letters() {
-            let peer = &mut self.peers.all[letter.from];
-            peer.credits.release(class, letter.price());
-            match peer.references > 1 && !peer.credits.owed {
-                true => peer.references -= 1,
-                false => self.release(letter.from),
+    #[inline]
+    pub fn handled(&mut self, class: Class, batch: Box<Batch>) {
+        for &Debt { peer: id, letters, price } in batch.debts() {
+            let peer = &mut self.peers.all[id];
+            peer.credits.release(class, price);
+            peer.references -= letters;
+            if peer.references == 0 || peer.credits.owed {
+                self.peers.check_backlog(id);
+                self.remove_if_forgotten(id);
             }
         }
         self.mailbox.give_back(class, batch);

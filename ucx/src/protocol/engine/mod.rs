@@ -2,6 +2,7 @@
 
 mod accesses;
 mod connections;
+mod flood;
 #[cfg(test)]
 mod inspection;
 mod messages;
@@ -17,13 +18,13 @@ use super::lane::Io;
 use super::mailbox::Mailbox;
 use super::peer::{Epoch, Peer};
 use super::peers::Peers;
-use super::ports::{Port, Ports};
+use super::ports::{self, Port, Ports};
 use super::receive::{Effects, Receiver};
 use super::requests::{Begun, RequestId, Requests};
 use crate::config::Config;
 use crate::error::Result;
 use crate::transport::doorway::Doorway;
-use crate::transport::{Attributes, Interface, Registrar};
+use crate::transport::{Attributes, Effort, Interface, Registrar};
 pub use connections::{AddressReader, Destination};
 
 /// An operation that has started: `None` if it is complete already.
@@ -48,11 +49,13 @@ impl Engine {
         read_address: AddressReader,
         config: &Config,
     ) -> Result<Self> {
+        assert!(interfaces.len() <= u64::BITS as usize, "the transports limit their devices");
         let port = |(interface, attributes)| Port { interface, attributes, lanes: Vec::new() };
         Ok(Self {
             ports: Ports {
                 all: interfaces.into_iter().map(port).collect(),
                 doorway: Doorway::new()?,
+                linked: 0,
                 unpushed: 0,
             },
             peers: Peers::new(Windows::new(config), config.max_rails.0),
@@ -114,26 +117,35 @@ impl Engine {
 
     /// Lets output out, takes input in and answers it. Returns whether anything happened.
     #[inline(always)]
-    pub fn progress(&mut self, thorough: bool) -> bool {
+    pub fn progress(&mut self, effort: Effort) -> bool {
         let mut happened = self.ports.push();
-        for (port, Port { interface, attributes, lanes }) in self.ports.all.iter_mut().enumerate() {
-            if thorough || !lanes.is_empty() {
-                let effects = Effects {
-                    requests: &mut self.requests,
-                    mailbox: &mut self.mailbox,
-                    exchange: &mut self.exchange,
-                    table: &self.registrar.registry.table,
-                    regions: None,
-                    out_of_receives: false,
-                };
-                let mut receiver = Receiver { port, attributes, lanes, peers: &mut self.peers, effects };
-                happened |= interface.poll(&mut receiver, thorough);
+        if effort == Effort::Thorough {
+            happened |= self.poll_everything();
+        } else {
+            for port in ports::bits(self.ports.linked) {
+                happened |= self.poll(port, effort);
             }
         }
-        if thorough && !self.ports.doorway.is_idle() {
-            happened |= self.poll_doorway();
-        }
         happened | self.advance_if_busy()
+    }
+
+    fn poll_everything(&mut self) -> bool {
+        let mut happened = false;
+        for port in 0..self.ports.all.len() {
+            happened |= self.poll(port, Effort::Thorough);
+            self.ports.linked |= u64::from(!self.ports.all[port].lanes.is_empty()) << port;
+        }
+        happened | (!self.ports.doorway.is_idle() && self.poll_doorway())
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, port: usize, effort: Effort) -> bool {
+        let Self { requests, mailbox, exchange, peers, registrar, .. } = self;
+        let Port { interface, attributes, lanes } = &mut self.ports.all[port];
+        let is_awaited = effort == Effort::Lingering;
+        let effects =
+            Effects { requests, mailbox, exchange, registrar, regions: None, is_awaited, wants_pause: false };
+        interface.poll(&mut Receiver { port, attributes, lanes, peers, effects }, effort)
     }
 
     #[inline(always)]

@@ -8,6 +8,8 @@
 //!
 //! A read or a write that cannot be done, or that fails, goes on as a pipelined copy.
 
+use std::time::Instant;
+
 use zerocopy::IntoBytes;
 
 use super::Engine;
@@ -19,7 +21,7 @@ use crate::protocol::exchange::{Claim, Intake, Stage, Task, Terms};
 use crate::protocol::frame::{self, Head, Ready};
 use crate::protocol::lane::{Extent, Io};
 use crate::protocol::ledger::Ticket;
-use crate::protocol::peer::{Attachment, Peer};
+use crate::protocol::peer::{Attachment, Peer, Way};
 use crate::protocol::requests::{Received, Step, Subject};
 use crate::protocol::tags::Receive;
 use crate::transport::Loan;
@@ -49,7 +51,14 @@ impl Engine {
             Task::Return(claim) => self.answer(claim, frame::WITHDRAWN),
             Task::Accept { claim, terms, received, receive } => self.accept(claim, &terms, received, receive),
             Task::Deliver(ready, key) => self.deliver(ready, &key),
-            Task::EndOffer(ticket, error) => self.end_offer(ticket, error.as_ref()),
+            Task::EndOffer(ticket, given_back) => {
+                let error = self
+                    .exchange
+                    .offers
+                    .get(ticket)
+                    .and_then(|offer| offer.withdrawal.take_if(|_| given_back));
+                self.end_offer(ticket, error.as_deref());
+            }
             Task::RelieveAll => self.relieve_all(),
             Task::Relieve(peer, price) => self.relieve(peer, price),
             Task::EndIntake(ticket) => {
@@ -78,6 +87,7 @@ impl Engine {
             loan: None,
             receive,
             stage: Stage::Reading,
+            first_chunk: None,
         });
         let is_read = len == 0
             || self.with_peer(claim.peer, |peer, io| {
@@ -177,9 +187,15 @@ fn usable_key(key: &[u8], offset: u64, len: usize) -> Option<(RemoteKey, usize)>
 
 /// Starts to fill the intake, and returns whether that is done already.
 fn read(peer: &mut Peer, io: &mut Io<'_>, ticket: Ticket, terms: &Terms, into: *mut u8, len: usize) -> bool {
-    if let Some((key, address)) = usable_key(&terms.key, terms.offset, len) {
+    let is_gauged = terms.may_copy && matches!(peer.attachment, Attachment::Works(_));
+    let prefers_copy = is_gauged && peer.gauge.get_or_insert_default().choose(len) == Way::Copy;
+    if !prefers_copy && let Some((key, address)) = usable_key(&terms.key, terms.offset, len) {
+        let began = Instant::now();
         match attach(peer, io, address, into, len) {
-            Some(Ok(())) => return true,
+            Some(Ok(())) => {
+                peer.gauge.iter_mut().for_each(|gauge| gauge.record(Way::Attach, len, began.elapsed()));
+                return true;
+            }
             Some(Err(error)) => {
                 if std::mem::replace(&mut peer.attachment, Attachment::Refused) != Attachment::Refused {
                     emit!(Info, "{peer}: copying instead of using cma: {error}");

@@ -1,5 +1,6 @@
 //! Everything that a worker keeps for one connection: its lanes, its credits and what waits on it.
 
+mod gauge;
 mod order;
 mod outbox;
 mod parting;
@@ -24,6 +25,7 @@ use super::stream::Stream;
 use crate::error::Error;
 use crate::logging::emit;
 use crate::transport::{Attributes, Medium, Session, WorkerId};
+pub use gauge::{Gauge, Way};
 pub use order::Epoch;
 use order::{Held, Order};
 use outbox::Outbox;
@@ -62,6 +64,8 @@ pub struct Peer {
     pub inflows: [Option<Box<Inflow>>; 3],
     pub stream: Stream,
     pub attachment: Attachment,
+    /// Made at the first rendezvous that leaves the choice to this side.
+    pub gauge: Option<Box<Gauge>>,
     /// The peer has said that it cannot read this process.
     attach_refused_there: bool,
     pub parting: Parting,
@@ -93,6 +97,7 @@ impl Peer {
             inflows: Default::default(),
             stream: Stream::default(),
             attachment: Attachment::Untried,
+            gauge: None,
             attach_refused_there: false,
             parting: Parting::default(),
             on_error: None,
@@ -306,6 +311,7 @@ impl Peer {
             Ok(link) => {
                 self.lanes[index].link = Some(link);
                 ports::assign(&mut port.lanes, link, self.id, index);
+                ports.linked |= 1 << self.lanes[index].port;
             }
             Err(error) => self.fail(format_args!("{}: {error}", port.attributes)),
         }

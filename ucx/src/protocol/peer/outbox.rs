@@ -76,8 +76,8 @@ impl<Header: AsRef<[u8]>> Service<Header> {
         if let Self::Active { header, .. } = self { header.as_ref() } else { &[] }
     }
 
-    fn tag(&self) -> Option<u64> {
-        if let Self::Tagged { tag, .. } = *self { Some(tag) } else { None }
+    fn tag(&self) -> u64 {
+        if let Self::Tagged { tag, .. } = *self { tag } else { 0 }
     }
 
     fn is_synchronous(&self) -> bool {
@@ -85,8 +85,7 @@ impl<Header: AsRef<[u8]>> Service<Header> {
     }
 
     fn parcel_head(&self, delivery: u8, len: usize, ticket: Ticket) -> Head<ParcelHead> {
-        let tag =
-            if let Self::Active { id, .. } = *self { id.into() } else { self.tag().unwrap_or_default() };
+        let tag = if let Self::Active { id, .. } = *self { id.into() } else { self.tag() };
         let (class, header_len) = (self.class() as u8, (self.header().len() as u16).into());
         Head(
             frame::PARCEL,
@@ -346,7 +345,8 @@ impl Peer {
         let (max_message, lane) = (self.max_message_frame(), &mut self.lanes[MAIN]);
         let Send { service, source, protocol, .. } = send;
         let (len, header) = (source.len(), service.header());
-        let first = source.peek(lane.max_payload)?;
+        let is_one_frame = matches!(service, Service::Active { .. }) || *protocol == Some(Protocol::Short);
+        let first = source.peek(if is_one_frame { lane.max_payload } else { lane.max_chunk })?;
         let count = match *service {
             Service::Active { class, id, .. } if first.len() == len && header.len() + len <= max_message => {
                 let head = Head(frame::MESSAGE, MessageHead::new(class, id, header.len(), len));
@@ -384,8 +384,15 @@ impl Peer {
         let source = send.source.take();
         let loan = if scheme == Scheme::Read { lend_source(io, &source) } else { None };
         let scheme = if scheme == Scheme::Read && loan.is_none() { Scheme::Pipelined } else { scheme };
-        let delivery = frame::SCHEMES.iter().position(|&known| known == scheme).expect("all are listed");
-        let head = send.service.parcel_head(delivery as u8, source.len(), io.exchange.offers.next_ticket());
+        let delivery = match scheme {
+            Scheme::Read
+                if self.selector.as_ref().is_some_and(|selector| selector.lets_receiver_choose()) =>
+            {
+                frame::READ_OR_COPY
+            }
+            _ => frame::SCHEMES.iter().position(|&known| known == scheme).expect("all are listed") as u8,
+        };
+        let head = send.service.parcel_head(delivery, source.len(), io.exchange.offers.next_ticket());
         let (offset, key) = loan.as_ref().map_or((0, &[][..]), |loan| (loan.offset, &loan.key));
         let offset = U64::new(offset);
         let parts = [head.as_bytes(), send.service.header(), offset.as_bytes(), key];
@@ -402,6 +409,7 @@ impl Peer {
             tag,
             loan,
             source,
+            withdrawal: None,
             answered: false,
             intake: Ticket::NONE,
             request,
@@ -465,7 +473,7 @@ fn send_frames(
 ) -> Result<usize, Unpackable> {
     let mut sent = 0;
     while sent < limit {
-        let piece = send.source.peek(lane.max_payload.min(limit - sent))?;
+        let piece = send.source.peek(lane.max_chunk.min(limit - sent))?;
         let len = piece.len();
         if !transmit(lane, ports, send.protocol, &[head.into(), piece]) {
             break;

@@ -28,7 +28,7 @@ impl Peer {
         if len >= self.short_lens[service.family() as usize][hint as usize] as usize
             || self.busy
             || !self.order.is_calm(epoch)
-            || self.credits.balance(class) < price
+            || self.credits.balance(class) < price.max(1)
         {
             return false;
         }

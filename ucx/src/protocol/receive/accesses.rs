@@ -40,7 +40,7 @@ impl Effects<'_> {
     pub(super) fn resolve(&mut self, target: Target, len: usize, alignment: usize) -> Option<*mut u8> {
         // Whoever sees this write must also see those of the frames before it.
         fence(Ordering::Release);
-        self.regions.get_or_insert_with(|| self.table.read()).resolve(
+        self.regions.get_or_insert_with(|| self.registrar.registry.table.read()).resolve(
             target.region,
             target.offset.get(),
             len,

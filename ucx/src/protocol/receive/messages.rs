@@ -3,6 +3,7 @@
 use zerocopy::little_endian::U64;
 
 use super::{Effects, Payload, SHORT, Violation};
+use crate::config::Scheme;
 use crate::error::Error;
 use crate::memory::{RawBytes, Store};
 use crate::protocol::credit::{self, Class, OFFER_PRICE};
@@ -107,6 +108,13 @@ fn take_bytes(bytes: &mut RawBytes<'_>, len: usize) -> Result<Vec<u8>, Violation
 }
 
 impl Effects<'_> {
+    /// Without a receive, the messages after one of `len` bytes would be copied aside. For tiny ones that is
+    /// cheaper than a pause, unless the program waits for the one that has just come.
+    #[inline]
+    fn pause_if(&mut self, out_of_receives: bool, len: usize) {
+        self.wants_pause = out_of_receives && (self.is_awaited || len > TINY);
+    }
+
     #[inline(always)]
     pub(super) fn message(
         &mut self,
@@ -131,15 +139,15 @@ impl Effects<'_> {
     /// Deals with a whole tagged message if it is the common case, and returns whether it did.
     #[inline(always)]
     pub(super) fn tagged_in_order(&mut self, peer: &mut Peer, tag: u64, bytes: RawBytes<'_>) -> bool {
-        let tags = &mut self.exchange.tags;
-        let done =
-            peer.credits.peer_has_credit(Class::Tagged) && tags.arrive_in_order(self.requests, tag, bytes);
-        if done {
-            peer.credits.pass(Class::Tagged, credit::price(Class::Tagged, bytes.len()));
-            // Keeping a tiny message costs less than posting a receive for it.
-            self.out_of_receives = bytes.len() > TINY && tags.has_no_receive();
+        if !peer.credits.peer_has_credit(Class::Tagged) {
+            return false;
         }
-        done
+        let Some(took_last) = self.exchange.tags.arrive_in_order(self.requests, tag, bytes) else {
+            return false;
+        };
+        peer.credits.pass(Class::Tagged, credit::price(Class::Tagged, bytes.len()));
+        self.pause_if(took_last, bytes.len());
+        true
     }
 
     pub(super) fn tagged(&mut self, peer: &mut Peer, tag: u64, bytes: RawBytes<'_>) -> Result<(), Violation> {
@@ -149,6 +157,7 @@ impl Effects<'_> {
                 Ok(()) => {
                     receive.sink.write(0, bytes);
                     receive.finish(self.requests, received);
+                    self.pause_if(self.exchange.tags.has_no_receive(), len);
                 }
                 Err(error) => receive.fail(self.requests, error),
             },
@@ -170,7 +179,6 @@ impl Effects<'_> {
         charge(peer, Class::Tagged, price)?;
         let tags = &mut self.exchange.tags;
         let receive = tags.take_posted(self.requests, tag);
-        self.out_of_receives = receive.is_some() && tags.has_no_receive();
         if receive.is_some() || tags.limit.has_room_for(price) {
             peer.credits.release(Class::Tagged, price);
         } else {
@@ -299,7 +307,7 @@ impl Effects<'_> {
             Target::Receive(receive, claim) => {
                 tasks.extend(claim.map(Task::Acknowledge));
                 receive.finish(self.requests, received);
-                self.out_of_receives = self.exchange.tags.has_no_receive();
+                self.pause_if(self.exchange.tags.has_no_receive(), received.len);
             }
             Target::Unexpected(id, store) => self.exchange.tags.arrived(self.requests, tasks, id, Ok(store)),
             Target::Letter(header, store) => {
@@ -324,13 +332,15 @@ impl Effects<'_> {
         header: &[u8],
         mut rest: RawBytes<'_>,
     ) -> Result<(), Violation> {
+        let may_copy = head.delivery == frame::READ_OR_COPY;
+        let listed = frame::SCHEMES.get(usize::from(head.delivery)).copied();
         let scheme =
-            *frame::SCHEMES.get(usize::from(head.delivery)).ok_or("a rendezvous has an unknown scheme")?;
+            listed.or(may_copy.then_some(Scheme::Read)).ok_or("a rendezvous has an unknown scheme")?;
         let offset = rest.take::<U64>().ok_or(SHORT)?.get();
         if rest.len() > frame::MAX_KEY || head.ticket == Ticket::NONE {
             return Err("a rendezvous has too long a key, or no ticket");
         }
-        let terms = Box::new(Terms { scheme, key: RawBytes::concat(&[rest]), offset });
+        let terms = Box::new(Terms { scheme, may_copy, key: RawBytes::concat(&[rest]), offset });
         let received @ Received { tag, len } = head.received();
         let receive = match class {
             Class::Tagged => self.admit(peer, tag, OFFER_PRICE)?,
@@ -367,7 +377,7 @@ impl Effects<'_> {
             Payload::Landed(_) => return Err("the stream came on two lanes"),
         };
         peer.credits.release(Class::Stream, taken);
-        self.out_of_receives = taken > TINY && peer.stream.has_no_reader();
+        self.pause_if(taken > 0 && peer.stream.has_no_reader(), taken);
         Ok(())
     }
 }

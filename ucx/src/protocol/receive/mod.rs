@@ -17,8 +17,8 @@ use super::ports;
 use super::requests::Requests;
 use crate::error::{Error, Result};
 use crate::logging::emit;
-use crate::memory::{RawBytes, RawSink, RegionTable, Regions};
-use crate::transport::{Attributes, Inbox, Landing, LinkId, Pace, Session, Station};
+use crate::memory::{RawBytes, RawSink, Regions};
+use crate::transport::{Attributes, Inbox, Landing, LinkId, Pace, Registrar, Session, Station};
 use accesses::{open_get, queue_reply, refuse_write};
 pub use messages::Inflow;
 
@@ -42,11 +42,12 @@ pub struct Effects<'a> {
     pub requests: &'a mut Requests,
     pub mailbox: &'a mut Mailbox,
     pub exchange: &'a mut Exchange,
-    pub table: &'a RegionTable,
+    pub registrar: &'a Registrar,
     /// Taken at the first access, and held until the poll ends.
     pub regions: Option<Regions<'a>>,
-    /// The last receive has been used up, so further messages would have to be copied aside.
-    pub out_of_receives: bool,
+    /// The program waits for a request.
+    pub is_awaited: bool,
+    pub wants_pause: bool,
 }
 
 /// The bytes after a head: still to be copied, or already at their landing.
@@ -150,7 +151,7 @@ impl Inbox for Receiver<'_> {
         if self.whole_message(link, frame).is_none() {
             self.any_frame(link, frame);
         }
-        if self.effects.out_of_receives { Pace::Pause } else { Pace::Continue }
+        if self.effects.wants_pause { Pace::Pause } else { Pace::Continue }
     }
 
     fn landing(&mut self, link: LinkId, start: RawBytes<'_>, frame_len: usize) -> Option<Landing> {
@@ -244,8 +245,8 @@ impl Effects<'_> {
             frame::READY => self.ready(peer, bytes.take().ok_or(SHORT)?, bytes)?,
             frame::CHUNK => self.chunk(peer, bytes.take().ok_or(SHORT)?, payload(bytes))?,
             frame::WRITTEN => self.written(peer, bytes.take().ok_or(SHORT)?)?,
-            frame::FINISHED => self.end_offer(peer, bytes.take().ok_or(SHORT)?, None)?,
-            frame::WITHDRAWN => self.end_offer(peer, bytes.take().ok_or(SHORT)?, Some(Error::Cancelled))?,
+            frame::FINISHED => self.end_offer(peer, bytes.take().ok_or(SHORT)?, false)?,
+            frame::WITHDRAWN => self.end_offer(peer, bytes.take().ok_or(SHORT)?, true)?,
             frame::WITHDRAW => self.withdraw(peer, bytes.take().ok_or(SHORT)?),
             frame::BYE => peer.hear_bye(self.requests, self.exchange),
             frame::DONE => peer.parting.heard_done = true,

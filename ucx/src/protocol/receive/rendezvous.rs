@@ -1,12 +1,13 @@
 //! Frames that follow the offer of a rendezvous. They only check and record; tasks do the rest.
 
+use std::time::Instant;
+
 use super::{Effects, Payload, UNASKED, Violation};
-use crate::error::Error;
 use crate::memory::RawBytes;
 use crate::protocol::exchange::{Claim, Intake, Offer, Stage, Task};
 use crate::protocol::frame::{Chunk, Ready, Withdrawal};
 use crate::protocol::ledger::Ticket;
-use crate::protocol::peer::Peer;
+use crate::protocol::peer::{Peer, Way};
 
 impl Intake {
     /// How many bytes have come, if these are due.
@@ -44,10 +45,12 @@ impl Effects<'_> {
         &mut self,
         peer: &mut Peer,
         ticket: Ticket,
-        error: Option<Error>,
+        given_back: bool,
     ) -> Result<(), Violation> {
-        self.answered_offer(peer, ticket)?;
-        self.exchange.tasks.push(Task::EndOffer(ticket, error));
+        if self.answered_offer(peer, ticket)?.withdrawal.is_none() && given_back {
+            return Err(UNASKED);
+        }
+        self.exchange.tasks.push(Task::EndOffer(ticket, given_back));
         Ok(())
     }
 
@@ -72,10 +75,19 @@ impl Effects<'_> {
     ) -> Result<(), Violation> {
         let intake = self.intake(peer, chunk.intake).ok_or(UNASKED)?;
         let filled = intake.expects(chunk.offset.get(), payload.len()).ok_or(UNASKED)? + payload.len();
+        if let (Some(gauge), None) = (&peer.gauge, intake.first_chunk) {
+            intake.first_chunk = Some((Instant::now(), gauge.attaching));
+        }
         payload.write(&mut intake.receive.sink, chunk.offset.get() as usize);
         intake.stage = Stage::Awaiting(filled);
         if filled == intake.received.len {
             intake.stage = Stage::Filled;
+            if let (Some(gauge), Some((began, attaching))) = (&mut peer.gauge, intake.first_chunk) {
+                let time = began.elapsed().saturating_sub(gauge.attaching - attaching);
+                // The sender's copy of the first chunk came before the clock started.
+                let unseen = peer.lanes[0].max_chunk.min(filled) as f64 / filled.max(1) as f64;
+                gauge.record(Way::Copy, filled, time.mul_f64(1.0 + unseen));
+            }
             self.exchange.tasks.push(Task::EndIntake(chunk.intake));
         }
         Ok(())

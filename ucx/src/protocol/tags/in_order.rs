@@ -70,16 +70,23 @@ impl Tags {
                 // SAFETY: the caller's promise, and the message fits.
                 unsafe { RawBytes::from(&bytes[..]).front(len).copy_to(start) };
                 self.in_order.messages.pop_front();
-                self.limit.give_back(len + TAGGED_OVERHEAD);
+                self.limit.memory -= len + TAGGED_OVERHEAD;
+                self.limit.note_match();
                 Some(Begun::Done(Received { tag, len }))
             }
             _ => None,
         }
     }
 
-    /// Delivers or keeps a whole message, whose credit is then free. False if it is not the common case.
+    /// Delivers or keeps a whole message, whose credit is then free, and says whether it took the last
+    /// receive. `None` if it is not the common case.
     #[inline(always)]
-    pub fn arrive_in_order(&mut self, requests: &mut Requests, tag: u64, bytes: RawBytes<'_>) -> bool {
+    pub fn arrive_in_order(
+        &mut self,
+        requests: &mut Requests,
+        tag: u64,
+        bytes: RawBytes<'_>,
+    ) -> Option<bool> {
         let (InOrder { receives, messages }, len) = (&mut self.in_order, bytes.len());
         match receives.front() {
             Some(&PlainReceive { wanted, start, capacity, request })
@@ -90,7 +97,7 @@ impl Tags {
                 receives.pop_front();
                 requests.finish_receive(request, Received { tag, len });
                 self.limit.note_match();
-                true
+                Some(receives.is_empty())
             }
             None if len <= TINY
                 && messages.len() < MOST_MESSAGES
@@ -101,9 +108,9 @@ impl Tags {
                 messages.push_back(TinyMessage { tag, len, bytes: [0; TINY] });
                 // SAFETY: the message is no longer than the array.
                 unsafe { bytes.copy_to(messages.back_mut().expect("it was pushed").bytes.as_mut_ptr()) };
-                true
+                Some(false)
             }
-            _ => false,
+            _ => None,
         }
     }
 

@@ -14,6 +14,7 @@ pub struct Limit {
     pub memory: usize,
     limit: usize,
     has_overflowed: bool,
+    has_warned: bool,
     patience: Option<Duration>,
     /// Since the last match: when the program last asked in vain for something, and how long it has waited.
     asking: Option<(Instant, Duration)>,
@@ -24,7 +25,15 @@ pub struct Limit {
 impl Limit {
     pub fn new(config: &Config) -> Self {
         let (limit, patience) = (config.unexpected_limit.0, config.unexpected_timeout.0);
-        Self { memory: 0, limit, has_overflowed: false, patience, asking: None, wants_reminder: false }
+        Self {
+            memory: 0,
+            limit,
+            has_overflowed: false,
+            has_warned: false,
+            patience,
+            asking: None,
+            wants_reminder: false,
+        }
     }
 
     #[inline]
@@ -38,12 +47,6 @@ impl Limit {
         let fits = self.memory + memory <= self.limit;
         self.memory += if fits { memory } else { 0 };
         fits
-    }
-
-    #[inline]
-    pub fn give_back(&mut self, memory: usize) {
-        self.memory -= memory;
-        self.note_match();
     }
 
     /// The program is getting somewhere, so its patience starts afresh.
@@ -76,14 +79,27 @@ impl Limit {
             (self.asking, self.wants_reminder) = (Some((now, waited)), true);
             return Ok(());
         }
-        Err(Error::Flooded(format!(
+        Err(Error::Flooded(self.complaint(what, waited)))
+    }
+
+    /// Warns once, after twice the time in which a request would have failed.
+    pub fn warn_if_impatient(&mut self, waited: Duration) {
+        if self.patience.is_some_and(|patience| waited / 2 >= patience)
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            emit!(Warn, "{}", self.complaint("the program has waited", waited));
+        }
+    }
+
+    fn complaint(&self, what: &str, waited: Duration) -> String {
+        format!(
             "{what} for {:.1} s while {} bytes of messages that no receive wants hold a sender back; \
              receive those first, or raise UCX_UNEXPECTED_LIMIT from {} bytes (or UCX_UNEXPECTED_TIMEOUT, \
              if the wait is for another sender)",
             waited.as_secs_f64(),
             self.memory,
             self.limit
-        )))
+        )
     }
 
     /// When a program that has asked in vain, and now goes to sleep, must be woken to ask again.

@@ -29,6 +29,8 @@ pub struct Tags {
     in_order: InOrder,
     posted: TagQueue<Receive>,
     arrivals: TagQueue<(Arrival, Charge)>,
+    /// How many of the arrivals belong to active messages.
+    payloads: usize,
     pub limit: Limit,
     /// The peers whose credit is withheld.
     pub held_back: Vec<PeerId>,
@@ -41,6 +43,7 @@ impl Tags {
             in_order: InOrder::default(),
             posted,
             arrivals,
+            payloads: 0,
             limit: Limit::new(config),
             held_back: Vec::new(),
         }
@@ -77,6 +80,7 @@ impl Tags {
 
     /// Keeps the payload of an active message, which only its handler can find.
     pub fn keep_aside(&mut self, arrival: Arrival) -> NodeId {
+        self.payloads += 1;
         self.arrivals.put_aside(Pattern::exactly(0), (arrival, Charge::Mailbox))
     }
 
@@ -104,6 +108,7 @@ impl Tags {
         sink: RawSink,
     ) -> Begun {
         if let Some((id, _)) = self.find(wanted) {
+            self.limit.note_match();
             return self.receive(requests, tasks, id, sink);
         }
         self.spill_receives(requests);
@@ -129,7 +134,7 @@ impl Tags {
         if let Body::Arriving(taker) = &mut arrival.body {
             let request = requests.start(Subject::Matched);
             *taker = Taker::Receive(Box::new(Receive { sink, request }));
-            self.set_aside(id);
+            self.arrivals.set_aside(id);
             return Begun::Pending(request);
         }
         let Arrival { len, claim, body } = self.remove(tasks, id);
@@ -159,8 +164,15 @@ impl Tags {
     /// Drops the message of this claim, unless a receive has matched it. Returns whether it did.
     pub fn withdraw(&mut self, tasks: &mut Vec<Task>, tag: u64, claim: Claim) -> bool {
         let chosen = |(arrival, _): &(Arrival, _)| arrival.claim.as_deref() == Some(&claim);
-        let found = self.arrivals.find_in_chain(Pattern::exactly(tag), chosen);
-        found.and_then(|id| self.drop_arrival(tasks, id)).is_some()
+        if let Some(id) = self.arrivals.find_in_chain(Pattern::exactly(tag), chosen) {
+            return self.drop_arrival(tasks, id).is_some();
+        }
+        // An active message still goes to its handler, which finds the payload gone.
+        let is_payload = |entry: &&mut (Arrival, Charge)| matches!(entry.1, Charge::Mailbox) && chosen(entry);
+        let payload = if self.payloads > 0 { self.arrivals.entries().find(is_payload) } else { None };
+        payload
+            .map(|(arrival, _)| (arrival.claim, arrival.body) = (None, Body::Lost(Error::Cancelled)))
+            .is_some()
     }
 
     fn drop_arrival(&mut self, tasks: &mut Vec<Task>, id: NodeId) -> Option<Claim> {
@@ -168,7 +180,7 @@ impl Tags {
         let claim = arrival.claim.take();
         if let Body::Arriving(taker) = &mut arrival.body {
             *taker = Taker::Nobody;
-            self.set_aside(id);
+            self.arrivals.set_aside(id);
         } else {
             self.remove(tasks, id);
         }
@@ -205,7 +217,10 @@ impl Tags {
     #[inline]
     fn remove(&mut self, tasks: &mut Vec<Task>, id: NodeId) -> Arrival {
         let (arrival, charge) = self.arrivals.remove(id);
-        self.limit.give_back(if matches!(charge, Charge::Mailbox) { 0 } else { arrival.memory() });
+        match charge {
+            Charge::Mailbox => self.payloads -= 1,
+            _ => self.limit.memory -= arrival.memory(),
+        }
         match charge {
             _ if self.held_back.is_empty() => {}
             _ if self.limit.is_kept() => tasks.push(Task::RelieveAll),

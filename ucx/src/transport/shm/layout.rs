@@ -16,8 +16,9 @@ const RING_FILE_LEN: usize = RING_LEN + 3 * APART;
 
 /// Longer frames go through the pool.
 pub const MAX_INLINE: usize = RING_LEN / 8;
-/// Holds the longest active message in one piece.
-pub const CHUNK_LEN: usize = 68 << 10;
+/// Holds the longest active message that is parked, in one piece.
+const CHUNK_LEN: usize = 68 << 10;
+pub const MAX_FRAME: usize = CHUNK_LEN - CELL;
 const CHUNKS: usize = 128;
 
 pub struct Ring(MmapRaw);
@@ -36,6 +37,16 @@ impl Ring {
     #[inline]
     pub fn body(&self, cell: usize) -> *mut u8 {
         self.0.as_mut_ptr().wrapping_add(cell * CELL + MARK)
+    }
+
+    #[inline]
+    pub fn prefetch_for_writing(&self, position: u64) {
+        let _cell = self.body(position as usize % Self::CELLS);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is only a hint, which older processors ignore.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _cell, options(nostack, readonly, preserves_flags))
+        };
     }
 
     #[inline]
@@ -82,10 +93,11 @@ impl Chunks {
         shared_file::map(file, CHUNKS * CHUNK_LEN).map(Self)
     }
 
-    /// The start of a chunk, if there is such a chunk and it holds `len` bytes.
-    pub fn locate(&self, chunk: u32, len: usize) -> Option<*mut u8> {
+    /// Where a frame starts, if there is such a chunk and the frame lies in it.
+    pub fn locate(&self, chunk: u32, offset: usize, len: usize) -> Option<*mut u8> {
         let chunk = chunk as usize;
-        (chunk < CHUNKS && len <= CHUNK_LEN).then(|| self.0.as_mut_ptr().wrapping_add(chunk * CHUNK_LEN))
+        (chunk < CHUNKS && offset < CELL && len <= MAX_FRAME)
+            .then(|| self.0.as_mut_ptr().wrapping_add(chunk * CHUNK_LEN + offset))
     }
 }
 

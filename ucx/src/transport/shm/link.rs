@@ -8,7 +8,7 @@ use rustix::net::{self, SendFlags};
 use rustix::process::Pid;
 
 use super::layout::{Chunks, MAX_INLINE, Pool, Ring};
-use super::ring::{Consumer, Corrupt, Producer};
+use super::ring::{CELL, Consumer, Corrupt, Producer};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::memory::RawBytes;
 use crate::sys::{descriptors, process};
@@ -19,13 +19,16 @@ const INLINE: u16 = 0;
 /// The record's body is a [`Reference`].
 const POOLED: u16 = 1;
 
-/// A chunk of the sender's pool, and the length of the frame in it.
-type Reference = [u32; 2];
+/// A chunk of the sender's pool, and the offset and the length of the frame in it.
+type Reference = [u32; 3];
 
 /// A peer that has stopped must not hold the whole pool.
-const MAX_BORROWED: usize = 8;
+const MAX_BORROWED: usize = 16;
+const RECLAIMED_AT_ONCE: usize = 8;
 /// One busy link must not keep the others waiting.
 const FRAMES_PER_POLL: usize = 256;
+const CELLS_AHEAD: u64 = 4;
+const LINGERING_LOOKS: usize = 8;
 
 pub struct Link {
     socket: OwnedFd,
@@ -52,7 +55,7 @@ impl AsFd for Link {
 
 /// # Safety
 /// `target` must be writable for the parts' total length.
-#[inline]
+#[inline(always)]
 unsafe fn gather(parts: &[RawBytes<'_>], mut target: *mut u8) {
     for part in parts {
         // SAFETY: the caller's promise.
@@ -99,16 +102,35 @@ impl Link {
     }
 
     /// False if there is no room.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, parts: &[RawBytes<'_>], pool: &mut Pool) -> bool {
+        match parts {
+            // With the number of parts known, the loops over them unfold.
+            &[head, payload] => self.send_parts(&[head, payload], pool),
+            _ => self.send_parts(parts, pool),
+        }
+    }
+
+    #[inline(always)]
+    fn send_parts(&mut self, parts: &[RawBytes<'_>], pool: &mut Pool) -> bool {
         let (len, ring) = (RawBytes::total(parts), &self.outgoing);
         let sent = match len {
             ..=MAX_INLINE => {
                 // SAFETY: the producer hands out room for `len` bytes.
-                self.producer.send(ring, INLINE, len, |cell| unsafe { gather(parts, ring.body(cell)) })
+                self.producer.send(
+                    ring,
+                    INLINE,
+                    len,
+                    #[inline(always)]
+                    |cell| unsafe { gather(parts, ring.body(cell)) },
+                )
             }
             _ => self.send_pooled(parts, len, pool),
         };
+        // Stores wait for their cache lines one after another, unless those have been asked for.
+        if self.producer.is_free::<Ring>(CELLS_AHEAD) {
+            self.outgoing.prefetch_for_writing(self.producer.position() + CELLS_AHEAD);
+        }
         if sent && self.producer.glance_at_consumer(&self.outgoing) {
             self.ring_doorbell();
         }
@@ -117,16 +139,21 @@ impl Link {
 
     #[inline(never)]
     fn send_pooled(&mut self, parts: &[RawBytes<'_>], len: usize, pool: &mut Pool) -> bool {
-        self.reclaim(pool);
+        // The peer writes its position after every chunk, so each look costs a cache line's crossing.
+        if self.borrowed.len().is_multiple_of(RECLAIMED_AT_ONCE) {
+            self.reclaim(pool);
+        }
         let Some(&chunk) = pool.free.last().filter(|_| self.borrowed.len() < MAX_BORROWED) else {
             return false;
         };
-        let place = pool.chunks.locate(chunk, len).expect("no frame is longer than a chunk");
+        // Whole cache lines are copied fastest, so the last part starts at one.
+        let offset = RawBytes::total(&parts[..parts.len() - 1]).wrapping_neg() % CELL;
+        let place = pool.chunks.locate(chunk, offset, len).expect("no frame is longer than a chunk");
         let ring = &self.outgoing;
         // SAFETY: the chunk is free and long enough, and the producer hands out room for the reference.
         let sent = self.producer.send(ring, POOLED, size_of::<Reference>(), |cell| unsafe {
             gather(parts, place);
-            ring.body(cell).cast::<Reference>().write([chunk, len as u32]);
+            ring.body(cell).cast::<Reference>().write([chunk, offset as u32, len as u32]);
         });
         if sent {
             pool.free.pop();
@@ -187,6 +214,23 @@ impl Link {
         }
     }
 
+    /// Starts to take the next cell's cache line from the peer, which watches it. When a frame has come and
+    /// is answered, that then overlaps with the program's work instead of following it.
+    #[inline]
+    pub fn expect_to_send(&self) {
+        self.outgoing.prefetch_for_writing(self.producer.position());
+    }
+
+    /// Watches the ring for a moment, which notices a frame sooner than whole polls would.
+    #[inline]
+    pub fn linger(&self) {
+        if let Some((ring, _)) = &self.incoming {
+            for _ in (0..LINGERING_LOOKS).take_while(|_| !self.consumer.sees_record(ring)) {
+                std::hint::spin_loop();
+            }
+        }
+    }
+
     /// Delivers up to a ring's worth of frames, and returns whether there were any.
     #[inline(always)]
     pub fn receive(&mut self, link: LinkId, inbox: &mut dyn Inbox, may_pause: bool) -> Result<bool, Corrupt> {
@@ -196,8 +240,8 @@ impl Link {
             // SAFETY: `peek` checked that the body lies inside the ring.
             let mut frame = unsafe { RawBytes::new(ring.body(record.cell), record.len) };
             if record.tag == POOLED {
-                let [chunk, len]: Reference = frame.take().ok_or(Corrupt)?;
-                let start = chunks.locate(chunk, len as usize).ok_or(Corrupt)?;
+                let [chunk, offset, len]: Reference = frame.take().ok_or(Corrupt)?;
+                let start = chunks.locate(chunk, offset as usize, len as usize).ok_or(Corrupt)?;
                 // SAFETY: `locate` checked that the frame lies inside the pool.
                 frame = unsafe { RawBytes::new(start, len as usize) };
             }

@@ -14,25 +14,30 @@ use rustix::process::Pid;
 
 use super::switchboard::Switchboard;
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station, Transport,
+    Attributes, Cost, Effort, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station,
+    Transport,
 };
 use crate::error::Result;
 use crate::memory::RawBytes;
-use layout::{CHUNK_LEN, MAX_INLINE, Pool};
+use layout::{MAX_FRAME, MAX_INLINE, Pool};
 use link::Link;
 
 /// About as long as the doorbell would take, many times over.
 const POLLS_BEFORE_DOZING: u32 = 1 << 14;
 
+/// Smaller ones cost more each, and larger ones keep the receiver waiting for the first.
+const BEST_CHUNK: usize = 32 << 10;
+
 pub struct SharedMemory;
 
 impl Transport for SharedMemory {
     fn attributes(&self) -> Attributes {
-        let cost = Cost { overhead: 15.0, latency: 140.0, per_byte: 0.06 };
+        let cost = Cost { overhead: 15.0, latency: 140.0, per_byte: 0.12 };
         Attributes {
             max_short: MAX_INLINE,
+            best_chunk: BEST_CHUNK,
             knows_processes: true,
-            ..Attributes::plain("shm", "memory", Medium::Host, CHUNK_LEN, cost)
+            ..Attributes::plain("shm", "memory", Medium::Host, MAX_FRAME, cost)
         }
     }
 
@@ -174,8 +179,11 @@ impl Interface for ShmInterface {
         }
     }
 
-    fn poll(&mut self, inbox: &mut dyn Inbox, thorough: bool) -> bool {
-        let mut happened = thorough && self.answer_doorbells(inbox);
+    fn poll(&mut self, inbox: &mut dyn Inbox, effort: Effort) -> bool {
+        let mut happened = effort == Effort::Thorough && self.answer_doorbells(inbox);
+        if let (Effort::Lingering, &[link]) = (effort, &self.polled[..]) {
+            self.links.channel(link).inspect(|channel| channel.linger());
+        }
         // Backwards, so that a link can leave the list on the way.
         for index in (0..self.polled.len()).rev() {
             let link = self.polled[index];
@@ -189,6 +197,7 @@ impl Interface for ShmInterface {
                 (Ok(received), _) => {
                     channel.idle_polls = Some(0);
                     happened |= received;
+                    channel.expect_to_send();
                 }
                 (Err(_), _) => {
                     self.fail(link, "its ring is corrupt", inbox);

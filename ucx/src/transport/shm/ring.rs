@@ -65,12 +65,13 @@ pub struct Producer {
 impl Producer {
     /// Has `fill` write a body of `len` bytes after the mark of the cell it is given, and publishes the
     /// record. False if there is no room. A record takes at most a quarter of the ring.
-    #[inline]
+    #[inline(always)]
     pub fn send<W: Words>(&mut self, ring: &W, tag: u16, len: usize, fill: impl FnOnce(usize)) -> bool {
         let (cells, before_end) = (cells_for(len), (W::CELLS - cell_at::<W>(self.position)) as u64);
         let padding = if cells > before_end { before_end } else { 0 };
-        let needs_consumed = (self.position + padding + cells).saturating_sub(W::CELLS as u64);
-        if self.consumed < needs_consumed && self.consumed(ring) < needs_consumed {
+        let end = self.position + padding + cells;
+        let has_room = |consumed: u64| consumed.wrapping_add(W::CELLS as u64) >= end;
+        if !has_room(self.consumed) && !has_room(self.consumed(ring)) {
             return false;
         }
         if padding > 0 {
@@ -92,6 +93,12 @@ impl Producer {
         // Pairs with the acquire in `peek`.
         ring.store(Word::Mark(cell_at::<W>(this)), mark(this, tag, len), Release);
         self.position = next;
+    }
+
+    /// Whether the consumer is known to be done with the cell that lies so far ahead.
+    #[inline]
+    pub fn is_free<W: Words>(&self, ahead: u64) -> bool {
+        self.position + ahead < self.consumed.wrapping_add(W::CELLS as u64)
     }
 
     pub fn position(&self) -> u64 {
@@ -189,7 +196,12 @@ impl Consumer {
     pub fn doze<W: Words>(&self, ring: &W) -> bool {
         ring.store(Word::Dozing, 1, Relaxed);
         ring.full_fence();
-        !is_mark_for(ring.load(Word::Mark(cell_at::<W>(self.position)), Relaxed), self.position)
+        !self.sees_record(ring)
+    }
+
+    #[inline]
+    pub fn sees_record<W: Words>(&self, ring: &W) -> bool {
+        is_mark_for(ring.load(Word::Mark(cell_at::<W>(self.position)), Relaxed), self.position)
     }
 }
 

@@ -9,7 +9,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use super::switchboard::Switchboard;
 use super::{
-    Attributes, Cost, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station, Transport,
+    Attributes, Cost, Effort, Inbox, Interface, LinkId, Medium, Reach, Remote, Secret, Sent, Station,
+    Transport,
 };
 use crate::config::Config;
 use crate::error::{Attempting, Error, Result};
@@ -24,7 +25,9 @@ use writer::{UNCOPIED, Writer};
 /// On the wire each frame follows its length, in 32 little-endian bits.
 const LENGTH_PREFIX: usize = 4;
 /// Long enough that the system calls for it do not count. It also bounds what a link buffers.
-const MAX_FRAME: usize = (256 << 10) + 64;
+const MAX_FRAME: usize = (1 << 20) + 64;
+/// A network is slower than loopback, and has more peers.
+const MAX_NETWORK_FRAME: usize = (256 << 10) + 64;
 /// Up to this many links are polled by reading them, which saves a system call for each message.
 const MAX_READ_DIRECTLY: usize = 2;
 /// Many such frames share one system call.
@@ -88,16 +91,17 @@ impl Transport for Tcp {
                 )
             }
         };
+        let max_frame = if address.is_loopback() { MAX_FRAME } else { MAX_NETWORK_FRAME };
         Attributes {
             max_short: MAX_SHORT,
             uncopied_overhead: SYSTEM_CALL,
-            ..Attributes::plain("tcp", name, medium, MAX_FRAME, cost)
+            ..Attributes::plain("tcp", name, medium, max_frame, cost)
         }
     }
 
     fn open(&self, station: Station, secret: Secret) -> Result<Box<dyn Interface>> {
         let (any_port, options) = (SocketAddr::new(self.device.address, 0), self.options);
-        let prepare = Box::new(move |socket: &OwnedFd| options.apply(socket));
+        let prepare = Box::new(move |socket: &OwnedFd| options.apply(socket, any_port.ip().is_loopback()));
         let links = Switchboard::listen(station, secret, &any_port.into(), prepare)?;
         let address = SocketAddr::try_from(links.local_address()?).attempting("learn the listener's port")?;
         Ok(Box::new(TcpInterface {
@@ -230,9 +234,9 @@ impl Interface for TcpInterface {
         self.write_out();
     }
 
-    fn poll(&mut self, inbox: &mut dyn Inbox, thorough: bool) -> bool {
+    fn poll(&mut self, inbox: &mut dyn Inbox, effort: Effort) -> bool {
         let mut happened = !self.written.is_empty() && self.write_out();
-        if !thorough && self.known.len() <= MAX_READ_DIRECTLY {
+        if effort != Effort::Thorough && self.known.len() <= MAX_READ_DIRECTLY {
             for index in 0..self.known.len() {
                 happened |= self.read(self.known[index], inbox);
             }

@@ -7,6 +7,9 @@ use rustix::net::sockopt;
 
 use crate::config::Config;
 
+/// More in flight gains nothing on loopback, and pushes the kernel's copies out of the cache.
+const LOOPBACK_SEND_BUFFER: usize = 512 << 10;
+
 #[derive(Clone, Copy)]
 pub struct Options {
     /// The quiet time before the first probe, and the time between probes.
@@ -26,7 +29,11 @@ impl Options {
         }
     }
 
-    pub fn apply(&self, socket: &OwnedFd) -> rustix::io::Result<()> {
+    pub fn apply(&self, socket: &OwnedFd, is_loopback: bool) -> rustix::io::Result<()> {
+        if is_loopback {
+            // Loopback has no congestion, and an algorithm that paces, such as BBR, only slows it down.
+            _ = sockopt::set_tcp_congestion(socket, "reno");
+        }
         sockopt::set_tcp_nodelay(socket, true)?;
         // The peer's kernel answers these probes, so a process that is only stopped does not count as dead.
         if let Some((idle, interval)) = self.keep_alive {
@@ -35,7 +42,9 @@ impl Options {
             sockopt::set_tcp_keepintvl(socket, interval)?;
             sockopt::set_tcp_keepcnt(socket, self.probes)?;
         }
-        self.send_buffer.map_or(Ok(()), |bytes| sockopt::set_socket_send_buffer_size(socket, bytes))?;
+        self.send_buffer
+            .or(is_loopback.then_some(LOOPBACK_SEND_BUFFER))
+            .map_or(Ok(()), |bytes| sockopt::set_socket_send_buffer_size(socket, bytes))?;
         self.receive_buffer.map_or(Ok(()), |bytes| sockopt::set_socket_recv_buffer_size(socket, bytes))
     }
 }

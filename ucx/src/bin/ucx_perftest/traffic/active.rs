@@ -170,6 +170,14 @@ impl Traffic for Active<'_> {
         receiver.fetches.make_room(ALL, || self.station.idle(), verifier(self.station))
     }
 
+    #[inline(always)]
+    fn receive_alone(&mut self, number: u64) -> Result<()> {
+        let Receiver { station, inbox, .. } = &self.receiver;
+        station.await_handler(|| inbox.handled.load(Relaxed) > number);
+        self.receive(number)?;
+        self.await_receives()
+    }
+
     fn end_as_origin(&mut self, _end: u64) -> Result<()> {
         self.await_sends()?;
         while !self.receiver.inbox.acknowledged.swap(false, Relaxed) {

@@ -35,6 +35,13 @@ pub trait Traffic {
         Ok(())
     }
 
+    /// Receives with nothing else in flight.
+    #[inline(always)]
+    fn receive_alone(&mut self, number: u64) -> Result<()> {
+        self.receive(number)?;
+        self.await_receives()
+    }
+
     /// Ends a one-way round. After this and a flush, the target has everything.
     fn end_as_origin(&mut self, end: u64) -> Result<()>;
 

@@ -19,8 +19,7 @@ impl<'a> Stream<'a> {
 
     #[inline(always)]
     fn read(&self, sink: Sink<'a>) -> Result<usize> {
-        // SAFETY: the sink lives as long as the station, which outlasts the receive.
-        self.station.finish(unsafe { self.station.endpoint.receive_stream_exact(sink).start() })
+        self.station.complete(self.station.endpoint.receive_stream_exact(sink))
     }
 
     /// Reads only bytes that are there already, so no receive is ever posted.

@@ -69,6 +69,22 @@ impl Traffic for Tagged<'_> {
         self.receives.add(number, request, verifier(station))
     }
 
+    #[inline(always)]
+    fn receive_alone(&mut self, number: u64) -> Result<()> {
+        if self.probes {
+            return self.receive(number).and_then(|()| self.await_receives());
+        }
+        let station = self.station;
+        verifier(station)(
+            number,
+            station.complete(station.worker.receive_tagged(
+                TAG,
+                self.mask,
+                station.incoming.sink(number)?,
+            ))?,
+        )
+    }
+
     fn await_sends(&mut self) -> Result<()> {
         self.sends.make_room(ALL, || self.station.idle(), ignore)
     }
