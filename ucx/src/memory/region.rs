@@ -93,6 +93,7 @@ impl Region {
     }
 
     /// The first byte.
+    #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
         self.span.start
     }

@@ -28,7 +28,7 @@ const _: () =
 #[inline]
 fn layout(head: &MessageHead) -> (usize, usize) {
     let padding = usize::from(head.header_len.get()).wrapping_neg() % ALIGN;
-    (padding, (size_of::<Envelope>() + padding + head.body_len()).next_multiple_of(ALIGN))
+    (padding, (size_of::<Envelope>() + padding + head.body_len() + ALIGN - 1) & !(ALIGN - 1))
 }
 
 /// A payload that did not come in one frame.

@@ -117,8 +117,12 @@ impl Requests {
     /// Ends the one part that a receive has.
     #[inline(always)]
     pub fn finish_receive(&mut self, request: RequestId, received: Received) {
-        self.slots[request].received = received;
-        self.finish_part(request);
+        self.parts_ended += 1;
+        let slot = &mut self.slots[request];
+        (slot.received, slot.unfinished_parts) = (received, 0);
+        if slot.detached {
+            self.detach(request);
+        }
     }
 
     #[inline]

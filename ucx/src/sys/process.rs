@@ -6,12 +6,13 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
-/// The process at the other end of a Unix socket, unless it has hung up or is in a PID namespace that this
-/// one cannot see.
+/// Whether the other end of a socket still has it open, even if unread bytes hide that from a read.
+pub fn is_connected(socket: &OwnedFd) -> bool {
+    poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
+}
+
+/// The process at the other end of a Unix socket, unless it is in a PID namespace that this one cannot see.
 pub fn at_other_end(socket: &OwnedFd) -> Option<Pid> {
-    if poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0) {
-        return None;
-    }
     let (mut peer, mut len) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
     // SAFETY: `peer` has `len` bytes. rustix's wrapper would not do, since its id cannot be zero.
     let status = unsafe {

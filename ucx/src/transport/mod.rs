@@ -158,7 +158,7 @@ pub struct Attributes {
     /// The longest frame: at least [`MIN_FRAME`], or zero for a transport that only
     /// [attaches](Interface::attach).
     pub max_frame: usize,
-    /// The longest frame that needs no buffer of its own.
+    /// The longest frame that is always worth sending whole, and by a copy.
     pub max_short: usize,
     /// How much of a long message to send at a time, so that the receiver can work while the sender does.
     pub best_chunk: usize,

@@ -120,19 +120,11 @@ impl Worker {
     fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
         let mut engine = self.shared().engine.lock();
         let mut happened = self.shared().poll_inline(&mut engine, effort);
-        for class in [Class::Reply, Class::Request] {
-            if engine.has_mail(class) && handlers::may_nest(class) {
-                let batch = engine.take_mail(class);
-                drop(engine);
-                let panic = self.0.handlers.run(self, class, &batch);
-                (engine, happened) = (self.shared().engine.lock(), true);
-                engine.handled(class, batch);
-                self.shared().note_activity();
-                if let Some(panic) = panic {
-                    drop(engine);
-                    std::panic::resume_unwind(panic);
-                }
-            }
+        if engine.has_mail(Class::Reply) && handlers::may_nest(Class::Reply) {
+            (engine, happened) = (self.handle_mail(engine, Class::Reply), true);
+        }
+        if engine.has_mail(Class::Request) && handlers::may_nest(Class::Request) {
+            (engine, happened) = (self.handle_mail(engine, Class::Request), true);
         }
         if engine.has_callbacks() && handlers::may_nest(Class::Request) {
             drop(engine);
@@ -140,6 +132,21 @@ impl Worker {
             (engine, happened) = (self.shared().engine.lock(), true);
         }
         (engine, happened)
+    }
+
+    #[inline(always)]
+    fn handle_mail(&self, mut engine: Guard<'_, Engine>, class: Class) -> Guard<'_, Engine> {
+        let batch = engine.take_mail(class);
+        drop(engine);
+        let panic = self.0.handlers.run(self, class, &batch);
+        let mut engine = self.shared().engine.lock();
+        engine.handled(class, batch);
+        self.shared().note_activity();
+        if let Some(panic) = panic {
+            drop(engine);
+            std::panic::resume_unwind(panic);
+        }
+        engine
     }
 
     #[inline]

@@ -137,6 +137,12 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// Whether the payload has yet to be fetched or taken.
+    #[inline]
+    pub fn is_payload_at_sender(&self) -> bool {
+        self.offered.get().is_some()
+    }
+
     /// The payload, if it is still at the sender. It can then be received straight into place, also after the
     /// handler has returned.
     #[inline]
@@ -163,7 +169,7 @@ impl<'a> Message<'a> {
 impl Drop for Message<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.offered.get().is_some() {
+        if self.is_payload_at_sender() {
             drop(self.take_payload());
         }
     }

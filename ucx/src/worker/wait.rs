@@ -89,7 +89,7 @@ impl<'a> Driver<'a> {
         Some(happened)
     }
 
-    #[inline(never)]
+    #[inline]
     pub fn poll(&self, effort: Effort) -> bool {
         match self.dispatcher {
             Some(worker) => worker.poll_and_dispatch(effort),

@@ -22,6 +22,8 @@ pub struct Buffer {
     slot_size: usize,
     layout: Layout,
     registered: bool,
+    /// Every message is the start of the region, as it is by default.
+    is_plain: bool,
 }
 
 impl Buffer {
@@ -57,6 +59,7 @@ impl Buffer {
             slot_size,
             layout,
             registered: settings.registered,
+            is_plain: slots == 1 && layout == Layout::Contiguous && !settings.registered,
         })
     }
 
@@ -75,8 +78,35 @@ impl Buffer {
         self.region.as_ptr().wrapping_add(self.offset(number))
     }
 
+    /// Gives `start` the source of message `number`. The usual kind never passes through memory.
     #[inline(always)]
-    pub fn source(&self, number: u64) -> Result<Source<'_>> {
+    pub fn with_source<'a, T>(
+        &'a self,
+        number: u64,
+        mut start: impl FnMut(Source<'a>) -> Result<T>,
+    ) -> Result<T> {
+        match self.is_plain {
+            // SAFETY: the region holds a message, and is borrowed.
+            true => start(unsafe { Source::raw(self.region.as_ptr(), self.size) }),
+            false => start(self.source(number)?),
+        }
+    }
+
+    /// The same for its sink.
+    #[inline(always)]
+    pub fn with_sink<'a, T>(
+        &'a self,
+        number: u64,
+        mut start: impl FnMut(Sink<'a>) -> Result<T>,
+    ) -> Result<T> {
+        match self.is_plain {
+            // SAFETY: as above. Receives that share the region only write.
+            true => start(unsafe { Sink::raw(self.region.as_ptr(), self.size) }),
+            false => start(self.sink(number)?),
+        }
+    }
+
+    fn source(&self, number: u64) -> Result<Source<'_>> {
         let slot = self.slot(number);
         Ok(match self.layout {
             Layout::Contiguous if self.registered => {
@@ -91,7 +121,6 @@ impl Buffer {
         })
     }
 
-    #[inline(always)]
     pub fn sink(&self, number: u64) -> Result<Sink<'_>> {
         let slot = self.slot(number);
         Ok(match self.layout {

@@ -43,7 +43,7 @@ pub enum Family {
 /// In the order in which growing messages pass through them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
-    /// One frame, which needs no buffer of its own and no request.
+    /// One frame, which needs no queue and no request if the link has room.
     Short,
     /// Eager. Whatever the link has no room for is copied aside, so the buffer is free at once.
     Copy,
@@ -97,7 +97,7 @@ impl Selector {
     fn build(&self, case: Case) -> Table {
         let table = Table::new(&self.path, &self.policy, case);
         if self.prints {
-            logging::print(&report::table(&self.path, case, &table));
+            logging::print(&report::table(&self.path, &self.policy, case, &table));
         }
         table
     }

@@ -40,8 +40,13 @@ fn title(Case { family, hint, layout }: Case) -> String {
 }
 
 /// The lanes that carry the data, with their shares of a long message.
-fn lanes(path: &Path, case: Case, protocol: Protocol) -> String {
+fn lanes(path: &Path, policy: &Policy, case: Case, protocol: Protocol) -> String {
     match (protocol, &path.attach, path.rails_for(case)) {
+        (Protocol::Rendezvous(Scheme::Read), Some(attach), [main, ..])
+            if policy.lets_receiver_choose(path) =>
+        {
+            format!("{attach}, or {main} if that is faster")
+        }
         (Protocol::Rendezvous(Scheme::Read), Some(attach), _) => attach.to_string(),
         (Protocol::Rendezvous(_), _, rails @ [_, _, ..]) => {
             let total: f64 = rails.iter().map(|rail| 1.0 / rail.cost.per_byte).sum();
@@ -55,10 +60,11 @@ fn lanes(path: &Path, case: Case, protocol: Protocol) -> String {
 
 /// The table for this case, as `UCX_PROTO_INFO` prints it.
 pub fn print_table(config: &Config, path: &Path, case: Case) -> String {
-    table(path, case, &Table::new(path, &Policy::new(config, path), case))
+    let policy = Policy::new(config, path);
+    table(path, &policy, case, &Table::new(path, &policy, case))
 }
 
-pub fn table(path: &Path, case: Case, table: &Table) -> String {
+pub fn table(path: &Path, policy: &Policy, case: Case, table: &Table) -> String {
     let mut rows = vec![["Range", "Description", "Config"].map(String::from)];
     let mut first = 0;
     for &(last, protocol) in &table.0 {
@@ -67,7 +73,7 @@ pub fn table(path: &Path, case: Case, table: &Table) -> String {
             _ if last == first => first.to_string(),
             _ => format!("{first}..{last}"),
         };
-        rows.push([range, name(protocol).into(), lanes(path, case, protocol)]);
+        rows.push([range, name(protocol).into(), lanes(path, policy, case, protocol)]);
         first = last.saturating_add(1);
     }
     let place = match path.rails[0].medium {
@@ -102,7 +108,7 @@ pub fn explain(config: &Config, path: &Path, case: Case, len: usize) -> String {
             Some(Exclusion::LongerThan(max)) => format!("  ruled out: it carries at most {max} bytes"),
             Some(Exclusion::Overridden(variable)) => format!("  ruled out by {variable}"),
         };
-        _ = writeln!(text, "\n  {} on {}{verdict}", name(*protocol), lanes(path, case, *protocol));
+        _ = writeln!(text, "\n  {} on {}{verdict}", name(*protocol), lanes(path, &policy, case, *protocol));
         if let Some(estimate) = estimate.as_ref().ok().filter(|estimate| len <= estimate.max_len) {
             for &(term, line) in estimate.terms.iter().chain([&("total", estimate.total())]) {
                 _ = writeln!(text, "    {term:<46} {:>12.0} ns  = {}", line.at(len), formula(line));

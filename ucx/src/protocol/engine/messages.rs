@@ -216,7 +216,7 @@ impl Engine {
         self.mailbox.take(class)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn handled(&mut self, class: Class, batch: Box<Batch>) {
         for &Debt { peer: id, letters, price } in batch.debts() {
             let peer = &mut self.peers.all[id];

@@ -187,7 +187,8 @@ fn usable_key(key: &[u8], offset: u64, len: usize) -> Option<(RemoteKey, usize)>
 
 /// Starts to fill the intake, and returns whether that is done already.
 fn read(peer: &mut Peer, io: &mut Io<'_>, ticket: Ticket, terms: &Terms, into: *mut u8, len: usize) -> bool {
-    let is_gauged = terms.may_copy && matches!(peer.attachment, Attachment::Works(_));
+    let is_gauged =
+        terms.may_copy && peer.attachment != Attachment::Refused && io.ports.attaching().is_some();
     let prefers_copy = is_gauged && peer.gauge.get_or_insert_default().choose(len) == Way::Copy;
     if !prefers_copy && let Some((key, address)) = usable_key(&terms.key, terms.offset, len) {
         let began = Instant::now();

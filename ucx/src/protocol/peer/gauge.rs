@@ -10,6 +10,8 @@ const CLASS_BITS: u32 = 2;
 const CLASSES: usize = (usize::BITS / CLASS_BITS) as usize;
 /// The slower way is tried again when the time that it would lose is this share of the time since its last try.
 const EXPLORING_SHARE: f32 = 0.02;
+/// From this length one try of each way is enough to start with.
+const TELLING: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -62,7 +64,7 @@ impl Gauge {
     pub fn record(&mut self, way: Way, len: usize, time: Duration) {
         let samples = &mut self.class(len).samples[way as usize];
         let time_a_byte = time.as_nanos().max(1) as f32 / len as f32;
-        *samples = [samples[1], time_a_byte];
+        *samples = [if samples[1] == 0.0 && len >= TELLING { time_a_byte } else { samples[1] }, time_a_byte];
         self.attaching += if way == Way::Attach { time } else { Duration::ZERO };
     }
 }

@@ -5,19 +5,54 @@
 
 use std::collections::VecDeque;
 
+use zerocopy::FromZeros;
+
 use super::{Arrival, Body, Receive, TINY, Tags};
 use crate::memory::{RawBytes, Sink};
 use crate::protocol::credit::TAGGED_OVERHEAD;
 use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::Pattern;
 
-/// Bounds the memory that no message is counted for.
+/// Twice what a poll takes from one link.
 const MOST_MESSAGES: usize = 512;
 
 #[derive(Default)]
 pub struct InOrder {
     receives: VecDeque<PlainReceive>,
-    messages: VecDeque<TinyMessage>,
+    messages: Messages,
+}
+
+/// A ring that is written in place. Pushing on a `VecDeque` would copy each message twice.
+#[derive(Default)]
+struct Messages {
+    /// Made for the first message.
+    slots: Option<Box<[TinyMessage; MOST_MESSAGES]>>,
+    taken: usize,
+    added: usize,
+}
+
+impl Messages {
+    #[inline]
+    fn len(&self) -> usize {
+        self.added - self.taken
+    }
+
+    #[inline]
+    fn front(&self) -> Option<&TinyMessage> {
+        self.slots.as_ref().filter(|_| self.len() > 0).map(|slots| &slots[self.taken % MOST_MESSAGES])
+    }
+
+    /// There must be room.
+    #[inline]
+    fn add(&mut self) -> &mut TinyMessage {
+        self.added += 1;
+        &mut self.slots.get_or_insert_with(Self::empty_slots)[(self.added - 1) % MOST_MESSAGES]
+    }
+
+    #[cold]
+    fn empty_slots() -> Box<[TinyMessage; MOST_MESSAGES]> {
+        FromZeros::new_box_zeroed().expect("there is memory")
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +74,7 @@ impl From<PlainReceive> for Receive {
     }
 }
 
+#[derive(Clone, Copy, FromZeros)]
 struct TinyMessage {
     tag: u64,
     len: usize,
@@ -69,7 +105,7 @@ impl Tags {
             {
                 // SAFETY: the caller's promise, and the message fits.
                 unsafe { RawBytes::from(&bytes[..]).front(len).copy_to(start) };
-                self.in_order.messages.pop_front();
+                self.in_order.messages.taken += 1;
                 self.limit.memory -= len + TAGGED_OVERHEAD;
                 self.limit.note_match();
                 Some(Begun::Done(Received { tag, len }))
@@ -105,9 +141,10 @@ impl Tags {
                 && self.arrivals.is_empty()
                 && self.limit.try_take(len + TAGGED_OVERHEAD) =>
             {
-                messages.push_back(TinyMessage { tag, len, bytes: [0; TINY] });
+                let message = messages.add();
+                (message.tag, message.len) = (tag, len);
                 // SAFETY: the message is no longer than the array.
-                unsafe { bytes.copy_to(messages.back_mut().expect("it was pushed").bytes.as_mut_ptr()) };
+                unsafe { bytes.copy_to(message.bytes.as_mut_ptr()) };
                 Some(false)
             }
             _ => None,
@@ -137,7 +174,8 @@ impl Tags {
 
     #[inline]
     pub(super) fn spill_messages(&mut self) {
-        while let Some(TinyMessage { tag, len, bytes }) = self.in_order.messages.pop_front() {
+        while let Some(&TinyMessage { tag, len, bytes }) = self.in_order.messages.front() {
+            self.in_order.messages.taken += 1;
             let arrival = Arrival { len, claim: None, body: Body::Tiny(bytes) };
             self.arrivals.push(Pattern::exactly(tag), (arrival, super::Charge::Limit));
         }

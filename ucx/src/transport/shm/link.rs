@@ -32,6 +32,8 @@ const LINGERING_LOOKS: usize = 8;
 
 pub struct Link {
     socket: OwnedFd,
+    /// The peer, once that has been asked.
+    process: Option<Pid>,
     outgoing: Ring,
     /// The file of `outgoing`, until the peer has been sent it.
     unshared: Option<OwnedFd>,
@@ -69,6 +71,7 @@ impl Link {
         let (outgoing, file) = Ring::create()?;
         let mut link = Self {
             socket,
+            process: None,
             outgoing,
             unshared: Some(file),
             producer: Producer::default(),
@@ -97,8 +100,9 @@ impl Link {
         self.unshared.is_none()
     }
 
-    pub fn peer_process(&self) -> Option<Pid> {
-        process::at_other_end(&self.socket)
+    pub fn peer_process(&mut self) -> Option<Pid> {
+        self.process = self.process.or_else(|| process::at_other_end(&self.socket));
+        self.process.filter(|_| process::is_connected(&self.socket))
     }
 
     /// False if there is no room.

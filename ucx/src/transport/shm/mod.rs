@@ -19,7 +19,7 @@ use super::{
 };
 use crate::error::Result;
 use crate::memory::RawBytes;
-use layout::{MAX_FRAME, MAX_INLINE, Pool};
+use layout::{MAX_FRAME, Pool};
 use link::Link;
 
 /// About as long as the doorbell would take, many times over.
@@ -34,7 +34,7 @@ impl Transport for SharedMemory {
     fn attributes(&self) -> Attributes {
         let cost = Cost { overhead: 15.0, latency: 140.0, per_byte: 0.12 };
         Attributes {
-            max_short: MAX_INLINE,
+            max_short: BEST_CHUNK,
             best_chunk: BEST_CHUNK,
             knows_processes: true,
             ..Attributes::plain("shm", "memory", Medium::Host, MAX_FRAME, cost)

@@ -47,7 +47,7 @@ fn is_mark_for(word: u64, position: u64) -> bool {
 }
 
 fn cells_for(len: usize) -> u64 {
-    (MARK + len).div_ceil(CELL) as u64
+    ((MARK + len - 1) / CELL + 1) as u64
 }
 
 fn cell_at<W: Words>(position: u64) -> usize {

@@ -80,6 +80,13 @@ impl Inbox {
     fn handle(&self, message: &Message) {
         let number = self.handled.load(Relaxed);
         self.handled.store(number + 1, Relaxed);
+        if self.checks || self.copies || message.is_payload_at_sender() {
+            self.look_into(number, message);
+        }
+    }
+
+    #[inline(never)]
+    fn look_into(&self, number: u64, message: &Message) {
         if let Some(leftover) = self.consume(number, message).transpose() {
             self.leftovers().push(leftover.map(|parcel| (number, parcel)));
             self.has_leftovers.store(true, Relaxed);
@@ -143,10 +150,15 @@ impl Traffic for Active<'_> {
             outgoing.fill(number)?;
             self.header = pattern::content(number, 0).take(self.header.len()).collect();
         }
-        // SAFETY: the station's buffer outlasts the send, and the header is copied.
-        let request =
-            unsafe { endpoint.send_active(DATA, &self.header, outgoing.source(number)?).hint(*hint).start() };
-        self.sends.add(number, request, ignore)
+        outgoing.with_source(
+            number,
+            #[inline(always)]
+            |source| {
+                // SAFETY: the station's buffer outlasts the send, and the header is copied.
+                let request = unsafe { endpoint.send_active(DATA, &self.header, source).hint(*hint).start() };
+                self.sends.add(number, request, ignore)
+            },
+        )
     }
 
     #[inline(always)]

@@ -45,9 +45,15 @@ impl Traffic for Stream<'_> {
         if station.checks {
             outgoing.fill(number)?;
         }
-        // SAFETY: the station's buffer outlasts the send.
-        let request = unsafe { endpoint.send_stream(outgoing.source(number)?).hint(*hint).start() };
-        self.sends.add(number, request, ignore)
+        outgoing.with_source(
+            number,
+            #[inline(always)]
+            |source| {
+                // SAFETY: the station's buffer outlasts the send.
+                let request = unsafe { endpoint.send_stream(source).hint(*hint).start() };
+                self.sends.add(number, request, ignore)
+            },
+        )
     }
 
     #[inline(always)]
@@ -55,7 +61,11 @@ impl Traffic for Stream<'_> {
         let Station { incoming, plan, checks, .. } = self.station;
         let len = match plan.settings.take_what_arrived {
             true => self.read_as_it_arrives(number)?,
-            false => self.read(incoming.sink(number)?)?,
+            false => incoming.with_sink(
+                number,
+                #[inline(always)]
+                |sink| self.read(sink),
+            )?,
         };
         if *checks { incoming.verify(number, len) } else { Ok(()) }
     }

@@ -52,8 +52,14 @@ impl Traffic for Tagged<'_> {
         if station.checks {
             station.outgoing.fill(number)?;
         }
-        let request = self.start_send(station.outgoing.source(number)?);
-        self.sends.add(number, request, ignore)
+        station.outgoing.with_source(
+            number,
+            #[inline(always)]
+            |source| {
+                let request = self.start_send(source);
+                self.sends.add(number, request, ignore)
+            },
+        )
     }
 
     #[inline(always)]
@@ -63,10 +69,15 @@ impl Traffic for Tagged<'_> {
         while self.probes && station.worker.probe(TAG, self.mask)?.is_none() {
             station.idle()?;
         }
-        // SAFETY: the station's buffer outlasts the receive.
-        let request =
-            unsafe { station.worker.receive_tagged(TAG, self.mask, station.incoming.sink(number)?).start() };
-        self.receives.add(number, request, verifier(station))
+        station.incoming.with_sink(
+            number,
+            #[inline(always)]
+            |sink| {
+                // SAFETY: the station's buffer outlasts the receive.
+                let request = unsafe { station.worker.receive_tagged(TAG, self.mask, sink).start() };
+                self.receives.add(number, request, verifier(station))
+            },
+        )
     }
 
     #[inline(always)]
@@ -75,13 +86,15 @@ impl Traffic for Tagged<'_> {
             return self.receive(number).and_then(|()| self.await_receives());
         }
         let station = self.station;
-        verifier(station)(
+        station.incoming.with_sink(
             number,
-            station.complete(station.worker.receive_tagged(
-                TAG,
-                self.mask,
-                station.incoming.sink(number)?,
-            ))?,
+            #[inline(always)]
+            |sink| {
+                verifier(station)(
+                    number,
+                    station.complete(station.worker.receive_tagged(TAG, self.mask, sink))?,
+                )
+            },
         )
     }
 
