@@ -17,7 +17,7 @@ const QUEUEING: f64 = 30.0;
 /// Waiting for a request instead of having it complete at once.
 const COMPLETION: f64 = 30.0;
 /// Keeping track of a rendezvous at both ends.
-const BOOKKEEPING: f64 = 250.0;
+const BOOKKEEPING: f64 = 600.0;
 /// Making a buffer a region, and revoking it again.
 const LENDING: f64 = 700.0;
 /// How long a receiver usually takes to come round to a message.

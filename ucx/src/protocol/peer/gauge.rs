@@ -11,7 +11,7 @@ const CLASSES: usize = (usize::BITS / CLASS_BITS) as usize;
 /// The slower way is tried again when the time that it would lose is this share of the time since its last try.
 const EXPLORING_SHARE: f32 = 0.02;
 /// From this length one try of each way is enough to start with.
-const TELLING: usize = 2 << 20;
+const TELLING: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {

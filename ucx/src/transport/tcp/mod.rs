@@ -34,6 +34,8 @@ const MAX_READ_DIRECTLY: usize = 2;
 const MAX_SHORT: usize = 8 << 10;
 /// The nanoseconds that sending on a socket takes.
 const SYSTEM_CALL: f64 = 2_000.0;
+/// The same with all that the kernel does for a packet of its own, at both ends.
+const PACKET: f64 = 5_000.0;
 /// Taken for a device that reports no speed.
 const USUAL_MEGABITS: u32 = 10_000;
 /// An address has room for so many.
@@ -77,14 +79,11 @@ impl Transport for Tcp {
     fn attributes(&self) -> Attributes {
         let NetDevice { name, address, .. } = &self.device;
         let (medium, cost) = match address.is_loopback() {
-            true => (Medium::Host, Cost { overhead: SYSTEM_CALL, latency: 3_000.0, per_byte: 0.2 }),
+            true => (Medium::Host, Cost { overhead: PACKET, latency: 1_000.0, per_byte: 0.2 }),
             false => {
                 let megabits = self.device.megabits_per_second().unwrap_or(USUAL_MEGABITS);
-                let cost = Cost {
-                    overhead: SYSTEM_CALL,
-                    latency: 10_000.0,
-                    per_byte: 8_000.0 / f64::from(megabits),
-                };
+                let cost =
+                    Cost { overhead: PACKET, latency: 10_000.0, per_byte: 8_000.0 / f64::from(megabits) };
                 (
                     Medium::Network,
                     numa::distance_to_net_device(name).map_or(cost, |far| cost.at_distance(far)),

@@ -99,7 +99,7 @@ impl Reader {
         while !self.partial.is_empty() && !bytes.is_empty() {
             let missing = wire_len(&self.partial)? - self.partial.len();
             let (more, rest) = bytes.split_at(missing.min(bytes.len()));
-            self.partial.extend_from_slice(more);
+            RawBytes::from(more).append_to(&mut self.partial);
             bytes = rest;
             if self.partial.len() == wire_len(&self.partial)? {
                 inbox.frame(link, self.partial[LENGTH_PREFIX..].into());
@@ -117,7 +117,7 @@ impl Reader {
                 self.partial.extend_from_slice(&start);
                 self.landing = Some(progress);
             }
-            None => self.partial.extend_from_slice(bytes),
+            None => RawBytes::from(bytes).append_to(&mut self.partial),
         }
         Ok(())
     }
