@@ -126,7 +126,7 @@ pub struct Lane {
     pub cost: Cost,
     /// The longest payload of one frame.
     pub max_payload: usize,
-    /// The payload of each frame of a long message.
+    /// The payload of the last frames of a long message.
     pub max_chunk: usize,
     outgoing: VecDeque<Outgoing>,
     /// Short frames that overtake all others.
@@ -264,7 +264,7 @@ impl Lane {
                 continue;
             }
             let head = Head(frame::CHUNK, frame::Chunk { intake: *intake, offset: (*offset).into() });
-            let piece = source.peek(self.max_chunk)?;
+            let piece = source.peek(chunk_len(source.len(), self.max_chunk, self.max_payload))?;
             let len = piece.len();
             if !io.ports.send(wire, &[head.raw(), piece]) {
                 break;
@@ -445,6 +445,13 @@ impl Lane {
             .chain(self.chunks.iter().map(|chunks| chunks.request))
             .for_each(|request| io.requests.fail_part(request, error));
     }
+}
+
+/// How much to send of the `left` bytes of a message. Small chunks matter only near its end, where the receiver
+/// finishes alone.
+#[inline]
+pub fn chunk_len(left: usize, max_chunk: usize, max_payload: usize) -> usize {
+    if left > 4 * max_chunk { (2 * max_chunk).min(max_payload) } else { max_chunk }
 }
 
 #[inline]

@@ -16,7 +16,7 @@ use crate::protocol::choice::{Case, Family, Hint, Protocol};
 use crate::protocol::credit::{self, Class, OFFER_PRICE};
 use crate::protocol::exchange::Offer;
 use crate::protocol::frame::{self, Head, MessageHead, ParcelHead};
-use crate::protocol::lane::{Chunks, Io, Lane};
+use crate::protocol::lane::{Chunks, Io, Lane, chunk_len};
 use crate::protocol::ledger::Ticket;
 use crate::protocol::ports::Ports;
 use crate::protocol::requests::{RequestId, Subject};
@@ -473,7 +473,8 @@ fn send_frames(
 ) -> Result<usize, Unpackable> {
     let mut sent = 0;
     while sent < limit {
-        let piece = send.source.peek(lane.max_chunk.min(limit - sent))?;
+        let left = limit - sent;
+        let piece = send.source.peek(chunk_len(left, lane.max_chunk, lane.max_payload).min(left))?;
         let len = piece.len();
         if !transmit(lane, ports, send.protocol, &[head.into(), piece]) {
             break;
