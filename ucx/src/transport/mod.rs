@@ -155,8 +155,7 @@ pub struct Attributes {
     pub device: String,
     /// How far it reaches.
     pub medium: Medium,
-    /// The longest frame: at least [`MIN_FRAME`], or zero for a transport that only
-    /// [attaches](Interface::attach).
+    /// The longest frame: at least `MIN_FRAME`, or zero for a transport that only attaches.
     pub max_frame: usize,
     /// The longest frame that is always worth sending whole, and by a copy.
     pub max_short: usize,
@@ -164,13 +163,13 @@ pub struct Attributes {
     pub best_chunk: usize,
     /// Of a frame, or else of attaching.
     pub cost: Cost,
-    /// The nanoseconds that [`Interface::send_uncopied`] loses by not sharing a system call.
+    /// The nanoseconds that `Interface::send_uncopied` loses by not sharing a system call.
     pub uncopied_overhead: f64,
-    /// The nanoseconds that [`Transport::register`] takes.
+    /// The nanoseconds that `Transport::register` takes.
     pub registration: f64,
     /// What needs no frames.
     pub offloads: Offloads,
-    /// Whether [`Interface::peer_process`] has an answer.
+    /// Whether `Interface::peer_process` has an answer.
     pub knows_processes: bool,
 }
 
