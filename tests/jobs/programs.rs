@@ -89,7 +89,7 @@ fn many_rings_are_made_at_once_under_a_low_limit_on_open_files() {
 
 #[test]
 fn the_log_names_the_lanes() {
-    for (settings, lanes) in [(TCP, "lanes tcp/lo\n"), (RINGS, "lanes shm/memory\n")] {
+    for (settings, lanes) in [(TCP, "lanes tcp/lo\n"), (RINGS, "lanes shm/memory, cma/memory\n")] {
         let job =
             oshrun(2).arg(compile("examples/heat.c", &[])).with(settings).with(&[("UCX_LOG_LEVEL", "info")]);
         assert_eq!(job.finish().expect_status(0).stderr.matches(lanes).count(), 2);
