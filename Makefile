@@ -21,7 +21,7 @@ LIBRARIES := build/lib/libshmem.a build/lib/$(SONAME) build/lib/pkgconfig/shmem.
 LINKS := build/lib/libshmem.so
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find ucx conduit shmem -name '*.rs' -o -name usage.txt -o -name Cargo.toml)
 
-.PHONY: all run test bench bench-gex bench-ucp bench-rails bench-protocols bench-startup install clean
+.PHONY: all run test install clean
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
@@ -43,6 +43,7 @@ include ucx/tests/gpu/gpu.mk
 include conduit/mpi/mpi.mk
 include tests/cluster/cluster.mk
 include tests/soak/soak.mk
+include bench/bench.mk
 
 all: $(PROGRAMS) $(HEADERS) $(LIBRARIES) $(LINKS)
 
@@ -52,24 +53,6 @@ run: all
 
 test: all
 	$(CARGO) test --locked --workspace $(CARGO_FEATURES)
-
-bench: all
-	bench/run build "$(PEER)"
-
-bench-gex: all
-	bench/gex build "$(PEER)"
-
-bench-ucp: all
-	bench/ucp build $(PEERS)
-
-bench-rails: all
-	bench/rails build
-
-bench-protocols: all
-	bench/protocols build $(SIZES)
-
-bench-startup: all
-	bench/startup build "$(PEER)"
 
 install: all
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)

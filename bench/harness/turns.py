@@ -1,0 +1,73 @@
+"""Running the sides of a comparison in turn."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from .system import Failure, attempt, complaint, progress, warn
+
+Rows = dict[str, float]
+# For each row, its time in every run.
+Samples = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    run: Callable[[], Rows]
+
+
+def rows(text: str) -> Rows:
+    """The lines of the form NAME NUMBER."""
+    found = {}
+    for words in map(str.split, text.splitlines()):
+        if len(words) == 2 and words[1].replace(".", "", 1).isdigit():
+            found[words[0]] = float(words[1])
+    return found
+
+
+class Unfinished(Failure):
+    """A command failed, perhaps after some rows."""
+
+    def __init__(self, why: str, measured: Rows) -> None:
+        super().__init__(why)
+        self.measured = measured
+
+
+def printing(name: str, command: str) -> Side:
+    """A side whose rows a shell command prints."""
+
+    def run() -> Rows:
+        done = attempt(command)
+        if done.returncode != 0:
+            raise Unfinished(complaint(done), rows(done.stdout))
+        return rows(done.stdout)
+
+    return Side(name, run)
+
+
+def take_turns(title: str, sides: Sequence[Side], runs: int, essential: int = 1) -> list[Samples]:
+    """The samples of each side. Only a failure of one of the first `essential` sides, which are ours, is fatal."""
+    samples: list[Samples] = [defaultdict(list) for _ in sides]
+    for turn in range(runs):
+        for index, side in enumerate(sides):
+            progress(f"{title}, run {turn + 1} of {runs}: {side.name}")
+            try:
+                measured = side.run()
+            except Failure as failure:
+                if index < essential:
+                    raise
+                measured = failure.measured if isinstance(failure, Unfinished) else {}
+                warn(f"{side.name} failed after {len(measured)} rows: {failure}")
+            for row, ns in measured.items():
+                samples[index][row].append(ns)
+    return samples
+
+
+def medians(samples: Samples) -> Rows:
+    return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def best(peers: Sequence[Rows], row: str) -> float | None:
+    return min((peer[row] for peer in peers if row in peer), default=None)

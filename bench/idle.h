@@ -1,0 +1,16 @@
+/* Shared by the programs in which ranks 0 and 1 play ping-pong. The other ranks first talk to both, so that
+ * they have connections, and then stay idle: in a barrier, or with the argument "asleep" outside the library.
+ * */
+#ifndef BENCH_IDLE_H
+#define BENCH_IDLE_H
+#include <unistd.h>
+
+#include "timing.h"
+
+#define ACTIVE 2
+/* Longer than any library spins before it sleeps. */
+#define SETTLING_US 50000
+#define NAP_US 250000
+
+static inline int idles_asleep(int argc, char **argv) { return argc > 1 && strcmp(argv[1], "asleep") == 0; }
+#endif
