@@ -42,6 +42,7 @@ include shmem/shmem.mk
 include ucx/tests/gpu/gpu.mk
 include conduit/mpi/mpi.mk
 include tests/cluster/cluster.mk
+include tests/adversity/adversity.mk
 include tests/soak/soak.mk
 include bench/bench.mk
 

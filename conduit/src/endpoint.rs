@@ -15,7 +15,6 @@ use crate::memory::Memory;
 use crate::ranks::{Ranks, check_outside_handler};
 use crate::roster::out_of_step;
 use crate::segment::Segment;
-use crate::stall::Awaiting;
 use crate::team::Team;
 use crate::window::{Offer, Window};
 
@@ -129,7 +128,8 @@ impl Endpoint {
                 .try_send_patiently(CHANNEL, header, payload)
                 .map_err(|error| Error::at(to.rank, error))?
             {
-                ranks.wait_until(Awaiting::Something, || peer.has_room());
+                let awaited = move || format!("waiting for rank {} to handle earlier requests", to.rank);
+                ranks.wait_until(awaited, || peer.has_room());
             }
             Ok::<(), Error>(())
         })?;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use crate::bootstrap::account::Clue;
 use crate::channel::Channel;
 use crate::collective::{Commons, Members, PostOffice, Stride};
 use crate::endpoint::Endpoint;
@@ -15,7 +16,6 @@ use crate::memory::Memory;
 use crate::ranks::Ranks;
 use crate::roster::Place;
 use crate::segment::Segment;
-use crate::stall::Awaiting;
 use crate::team::Team;
 use crate::{Rank, bootstrap};
 
@@ -66,7 +66,8 @@ impl Job {
     /// Completes this rank's operations and waits until every rank has done so. Collective. Handlers run
     /// meanwhile.
     pub fn finalize(self) -> Result<()> {
-        self.wait_until(|| self.ranks.background.is_idle());
+        let awaited = || "finalizing, and waiting for its non-blocking collectives".to_owned();
+        self.ranks.wait_until(awaited, || self.ranks.background.is_idle());
         self.quiet()?;
         // Ranks that still wait after this cannot be waiting for this one's messages.
         self.ranks.worker.drain().map_err(|error| self.ranks.blame(error))?;
@@ -134,25 +135,31 @@ impl Job {
     /// Allocates a zero-filled, page-aligned segment, with `size` bytes on this rank. Collective. Pages are
     /// committed when touched, but the host's total must fit in its memory.
     ///
-    /// It runs no handler, so wait for the replies to this rank's requests first.
+    /// Handlers run until all ranks have called it. Every request that was sent before is handled first.
     pub fn attach(&self, size: usize) -> Result<Segment> {
+        self.settle_requests()?;
         Segment::attach(&self.ranks, size)
     }
 
-    /// Like [`attach`](Self::attach). This rank's part starts at a multiple of `alignment`, a power of two.
+    /// Collective. The exchange of segments runs no handler, so a rank that still replied during the last barrier
+    /// could wait for room for ever.
+    fn settle_requests(&self) -> Result<()> {
+        self.ranks.worker.start_drain().wait().map_err(|error| self.ranks.blame(error))?;
+        self.world.barrier()?;
+        self.progress();
+        self.world.barrier()
+    }
+
+    /// Like [`attach`](Self::attach), for a job that has sent no request. This rank's part starts at a multiple of `alignment`, a power of two.
     #[doc(hidden)]
     pub fn attach_aligned(&self, size: usize, alignment: usize) -> Result<Segment> {
         Segment::attach_aligned(&self.ranks, size, alignment)
     }
 
     /// Like [`attach`](Self::attach), and binds the segment to every rank's first endpoint, where long messages
-    /// can reach it. Collective, and once only. Every request that was sent before is handled first.
+    /// can reach it. Collective, and once only.
     pub fn attach_bound(&self, size: usize) -> Result<&Segment> {
-        // Attaching runs no handler, so a rank that still replied during the last barrier could wait for room for ever.
-        self.ranks.worker.start_drain().wait().map_err(|error| self.ranks.blame(error))?;
-        self.world.barrier()?;
-        self.progress();
-        self.world.barrier()?;
+        self.settle_requests()?;
         self.endpoint.attach(size)
     }
 
@@ -196,6 +203,22 @@ impl Job {
     /// cover bytes while another rank writes them. With a `file`, it must be a shared mapping of the start
     /// of that `memfd`, which must be sealed against shrinking.
     pub unsafe fn attach_existing(
+        &self,
+        start: *mut u8,
+        size: usize,
+        file: Option<OwnedFd>,
+    ) -> Result<Segment> {
+        self.settle_requests()?;
+        // SAFETY: the caller's promise.
+        unsafe { self.attach_existing_at_once(start, size, file) }
+    }
+
+    /// The same, for a job that has sent no request.
+    ///
+    /// # Safety
+    /// As for [`attach_existing`](Self::attach_existing).
+    #[doc(hidden)]
+    pub unsafe fn attach_existing_at_once(
         &self,
         start: *mut u8,
         size: usize,
@@ -294,7 +317,7 @@ impl Job {
     }
 
     /// Sends what is buffered and serves other ranks, without waiting. If there was nothing to do and
-    /// ranks outnumber CPUs, it yields, since the caller is probably polling for one of the others.
+    /// ranks outnumber CPUs, it gives way, since the caller is probably polling for one of the others.
     pub fn progress(&self) {
         self.ranks.progress();
     }
@@ -321,7 +344,38 @@ impl Job {
     /// Makes progress until `condition` holds, which may depend on memory that other ranks write.
     #[inline]
     pub fn wait_until(&self, condition: impl FnMut() -> bool) {
-        self.ranks.wait_until(Awaiting::Something, condition);
+        self.wait_described(|| "waiting for a condition of the program's".to_owned(), condition);
+    }
+
+    /// The same. `describe` is called only if the job is stuck, and gives a text such as "waiting for a lock".
+    #[doc(hidden)]
+    #[inline]
+    pub fn wait_described(&self, describe: impl Fn() -> String, condition: impl FnMut() -> bool) {
+        self.ranks.wait_until(describe, condition);
+    }
+
+    /// Waits in the queue for a lock, directly behind the rank `ahead`, until that one sets the bit `granted` in
+    /// this rank's `word` of `segment`. If it finds the bit `asleep` set there, it must wake the word as a futex.
+    #[doc(hidden)]
+    #[inline]
+    pub fn wait_in_queue(
+        &self,
+        (segment, word): (&Segment, &AtomicU32),
+        [granted, asleep]: [u32; 2],
+        ahead: Rank,
+        describe: impl Fn() -> String,
+    ) {
+        let is_granted = || word.load(Ordering::SeqCst) & granted != 0;
+        if self.ranks.wait_awake(is_granted) {
+            return;
+        }
+        let awaited = || Clue::Behind(ahead).with(describe());
+        if segment.shared_everywhere && self.ranks.roster.is_neighbour(ahead) {
+            word.fetch_or(asleep, Ordering::SeqCst);
+            self.ranks.sleep(&awaited, word, is_granted);
+            word.fetch_and(!asleep, Ordering::SeqCst);
+        }
+        self.ranks.wait_until(awaited, is_granted);
     }
 }
 

@@ -1,9 +1,10 @@
 //! This rank's means of reaching the others, shared by the job, its segments and its teams.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence};
 
-use ucx::internal::Count;
+use rustix::thread::futex::{self, Flags, Timespec};
+use ucx::internal::{Count, inquiry};
 use ucx::{Config, Context, Endpoint, Worker};
 
 use crate::Rank;
@@ -13,8 +14,11 @@ use crate::error::{Error, Result};
 use crate::implicit::Implicit;
 use crate::limits::Budget;
 use crate::roster::Roster;
-use crate::stall::{self, Awaiting, Stall};
+use crate::stall::{Awaited, Stall};
 use crate::survey::Survey;
+
+/// A sleeper on a futex wakes this often to take the messages of collectives, which returns credit to their senders.
+const NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 ucx::variable_table! {
     struct Settings {
@@ -172,15 +176,39 @@ impl Ranks {
     }
 
     #[inline]
-    pub fn wait_until(&self, awaiting: Awaiting, mut condition: impl FnMut() -> bool) {
+    pub fn wait_until(&self, awaited: impl Awaited, mut condition: impl FnMut() -> bool) {
         check_outside_handler().unwrap_or_else(|error| fail("wait", &error));
         let mut stall = None;
-        let mut condition = || {
+        let condition = || {
             self.background.advance();
             condition()
         };
-        while !self.worker.wait_for(stall::INTERVAL, &mut condition) {
-            stall.get_or_insert_with(|| self.stall(awaiting)).note();
+        self.worker.wait_attended(condition, || stall.get_or_insert_with(|| self.stall()).note(&awaited));
+    }
+
+    /// The start of a wait that a neighbour will end by waking a futex. False if it is time to [`sleep`](Self::sleep).
+    #[inline]
+    pub fn wait_awake(&self, mut condition: impl FnMut() -> bool) -> bool {
+        self.worker.wait_awake(|| {
+            self.background.advance();
+            condition()
+        })
+    }
+
+    /// Sleeps on `bell`, which must change and be woken once the condition holds. No message ends such a sleep, so
+    /// this returns early if one might matter.
+    pub fn sleep(&self, awaited: &dyn Awaited, bell: &AtomicU32, condition: impl Fn() -> bool) {
+        let mut stall = self.stall();
+        while self.background.may_sleep_through_messages() {
+            let before = bell.load(Ordering::SeqCst);
+            if condition() {
+                break;
+            }
+            stall.note(awaited);
+            // Whatever ends the sleep, the condition decides.
+            if futex::wait(bell, Flags::empty(), before, Some(&NAP)).is_err() {
+                self.worker.progress();
+            }
         }
     }
 
@@ -189,8 +217,11 @@ impl Ranks {
     pub fn progress(&self) {
         let happened = self.worker.progress();
         self.background.advance();
-        if !happened && self.roster.crowded {
-            std::thread::yield_now();
+        if !happened {
+            inquiry::answer_polling();
+            if self.roster.crowded {
+                ucx::internal::make_way();
+            }
         }
     }
 
@@ -201,7 +232,7 @@ impl Ranks {
         self.background.advance();
     }
 
-    pub fn stall(&self, awaiting: Awaiting) -> Stall<'_> {
-        Stall::new(self.launcher, &self.worker, awaiting)
+    fn stall(&self) -> Stall<'_> {
+        Stall::new(self.launcher, &self.worker)
     }
 }

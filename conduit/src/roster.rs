@@ -10,8 +10,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::Rank;
 use crate::barrier_kind::BarrierKind;
 use crate::bootstrap::control::Gathered;
-use crate::bootstrap::{Bootstrap, settings};
+use crate::bootstrap::{Bootstrap, SpawnSettings, exit, settings};
 use crate::error::{Error, Result};
+use crate::limits::cgroup::Quota;
 use crate::survey::Survey;
 
 ucx::variable_table! {
@@ -22,7 +23,9 @@ ucx::variable_table! {
     }
 }
 
-/// The address and then the bitmap of the rank's CPUs follow it.
+const BITMAP: usize = CpuSet::MAX_CPU / 8;
+
+/// The address follows it, and then [`own_cpus`].
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Card {
@@ -49,13 +52,29 @@ pub fn out_of_step(rank: Rank) -> Error {
     ))
 }
 
-fn own_cpus() -> Vec<u8> {
+/// The bitmap of this rank's CPUs. With a quota it has its full length, and the name of the quota's group follows.
+fn own_cpus(quota: Option<Quota>) -> Vec<u8> {
     let (allowed, mut bitmap) = (sched_getaffinity(None).unwrap_or_default(), Vec::new());
     for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)) {
         bitmap.resize(cpu / 8 + 1, 0);
         bitmap[cpu / 8] |= 1 << (cpu % 8);
     }
+    if let Some(Quota { group, .. }) = quota {
+        bitmap.resize(BITMAP, 0);
+        bitmap.extend(group.to_le_bytes());
+    }
     bitmap
+}
+
+/// Why ranks have to take turns on the CPUs, if they do.
+fn crowding(ranks: usize, cpus: &[u8], quota: Option<Quota>, sharing_quota: u32) -> Option<String> {
+    let cpus: usize = cpus.iter().map(|byte| byte.count_ones() as usize).sum();
+    match quota.filter(|quota| f64::from(sharing_quota) > quota.cpus) {
+        Some(Quota { cpus, .. }) => {
+            Some(format!("{sharing_quota} ranks share a cgroup's quota of {cpus} CPUs"))
+        }
+        None => (ranks > cpus).then(|| format!("{ranks} ranks share {cpus} CPUs")),
+    }
 }
 
 /// Where a rank is. Hosts and neighbourhoods are each numbered from 0, in the order of their first ranks.
@@ -75,7 +94,7 @@ pub struct Roster {
     pub on_this_host: Vec<Rank>,
     /// Those of them that map this rank's segments, in order. It is among them.
     pub neighbours: Vec<Rank>,
-    /// This host has more ranks than they have CPUs between them.
+    /// This host has more ranks than they have CPUs between them, or this rank's cgroup more than its quota.
     pub crowded: bool,
     pub barrier: BarrierKind,
     /// One other rank for each set of transports, on this host and off it. Who reaches these reaches all.
@@ -101,8 +120,10 @@ impl Roster {
             barrier: barrier as u8,
             address_len: (address.len() as u16).into(),
         };
-        let cards = launcher.exchange([card.as_bytes(), address, &own_cpus()].concat())?;
-        let (mut places, mut cpus) = (Vec::new(), [0u8; CpuSet::MAX_CPU / 8]);
+        let (quota, mut sharing_quota) = (Quota::detect(), 0);
+        let own_cpus = own_cpus(quota);
+        let cards = launcher.exchange([card.as_bytes(), address, &own_cpus].concat())?;
+        let (mut places, mut cpus) = (Vec::new(), [0u8; BITMAP]);
         // For each host its number, and the neighbourhood that is being filled with the room left in it.
         let (mut hosts, mut neighbourhoods) = (HashMap::new(), 0..);
         let (mut kinds, mut samples) = (HashSet::new(), Vec::new());
@@ -133,6 +154,7 @@ impl Roster {
             });
             if is_here {
                 cpus.iter_mut().zip(theirs).for_each(|(all, theirs)| *all |= theirs);
+                sharing_quota += u32::from(theirs.get(BITMAP..) == own_cpus.get(BITMAP..));
             }
         }
         let sharing = |part: fn(&Place) -> u32| {
@@ -140,7 +162,13 @@ impl Roster {
             Vec::from_iter((0..).zip(&places).filter(|(_, place)| part(place) == own).map(|(rank, _)| rank))
         };
         let (on_this_host, neighbours) = (sharing(|place| place.host), sharing(|place| place.neighbourhood));
-        let crowded = on_this_host.len() > cpus.iter().map(|byte| byte.count_ones() as usize).sum();
+        let crowding = crowding(on_this_host.len(), &cpus, quota, sharing_quota);
+        if let Some(cause) = crowding.as_ref().filter(|_| on_this_host[0] == own_rank)
+            && SpawnSettings::from_env()?.verbose.0
+        {
+            exit::complain(&format!("rank {own_rank}: {cause}, so waits do not spin"));
+        }
+        let crowded = crowding.is_some();
         barrier.check_possible(neighbours.len(), launcher.size())?;
         Ok(Self { barrier, places, cards, on_this_host, neighbours, crowded, samples })
     }

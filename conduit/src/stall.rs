@@ -1,26 +1,40 @@
-//! Long waits. Once a rank has departed, the others tell the launcher of theirs, and it judges whether
-//! the job can still finish.
+//! Long waits. They say what they are for when the launcher asks. Once a rank has departed they also report by
+//! themselves, and the launcher judges whether the job can still finish.
 
 use std::time::{Duration, Instant};
 
 use ucx::Worker;
+use ucx::internal::inquiry;
 
 use crate::bootstrap::Bootstrap;
+use crate::bootstrap::account::program_threads;
 
 /// The time between two reports.
-pub const INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Awaiting {
-    /// A barrier of all ranks, which nothing but their arrival can end.
-    Everyone,
-    Something,
+/// What a wait is for. A short wait asks it nothing.
+pub trait Awaited {
+    /// For example "waiting for a lock".
+    fn describe(&self) -> String;
+
+    /// Whether it is a barrier of all ranks, which nothing but their arrival can end.
+    fn needs_everyone(&self) -> bool {
+        false
+    }
+
+    /// Is called about every 100 ms.
+    fn drags_on(&self) {}
+}
+
+impl<F: Fn() -> String> Awaited for F {
+    fn describe(&self) -> String {
+        self()
+    }
 }
 
 pub struct Stall<'a> {
     launcher: &'a dyn Bootstrap,
     worker: &'a Worker,
-    awaiting: Awaiting,
     began: Instant,
     noted: Instant,
     /// The worker's count of activity, and since when it has stood there.
@@ -28,25 +42,28 @@ pub struct Stall<'a> {
 }
 
 impl<'a> Stall<'a> {
-    pub fn new(launcher: &'a dyn Bootstrap, worker: &'a Worker, awaiting: Awaiting) -> Self {
+    #[cold]
+    pub fn new(launcher: &'a dyn Bootstrap, worker: &'a Worker) -> Self {
         let now = Instant::now();
-        Self { launcher, worker, awaiting, began: now, noted: now, idle: (worker.activity(), now) }
+        Self { launcher, worker, began: now, noted: now, idle: (worker.activity(), now) }
     }
 
     /// Call this now and then while the wait goes on.
     #[cold]
-    pub fn note(&mut self) {
+    pub fn note(&mut self, awaited: &dyn Awaited) {
+        inquiry::answer(|| awaited.describe());
         if self.noted.elapsed() < INTERVAL {
             return;
         }
         self.noted = Instant::now();
+        awaited.drags_on();
         if self.idle.0 != self.worker.activity() {
             self.idle = (self.worker.activity(), self.noted);
         }
         if !self.launcher.anyone_departed() {
             return;
         }
-        if self.awaiting == Awaiting::Everyone {
+        if awaited.needs_everyone() {
             self.launcher.report_awaiting_all(self.began);
         }
         // Another thread of the program may yet set things going.
@@ -54,15 +71,4 @@ impl<'a> Stall<'a> {
             self.launcher.report_idle(self.idle.1);
         }
     }
-}
-
-pub fn program_threads() -> Option<usize> {
-    let name =
-        |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("comm")).unwrap_or_default();
-    let names = std::fs::read_dir("/proc/self/task").ok()?.flatten().map(name);
-    Some(
-        names
-            .filter(|name| !["ucx-progress", "ucx-regions", "culvert-control"].contains(&name.trim()))
-            .count(),
-    )
 }

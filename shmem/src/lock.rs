@@ -8,12 +8,17 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use conduit::{Atomic, Error, Rank, Result, Segment};
+use rustix::thread::futex;
 
 use crate::runtime::{Runtime, check_aligned};
 
 const NOBODY: u32 = 0;
-/// Set in the node of the PE that holds the lock. The other bits name the PE that is next.
+/// Set in the node of the PE that holds the lock.
 const HELD: u32 = 1 << 31;
+/// Set in the node of a PE that sleeps on it, which only a neighbour's successor does.
+const ASLEEP: u32 = 1 << 30;
+/// These bits name the PE that is next.
+const NEXT: u32 = ASLEEP - 1;
 const NODE: usize = size_of::<u32>();
 
 struct Lock<'a> {
@@ -34,12 +39,25 @@ impl Lock<'_> {
         self.segment.at(name - 1)?.post(self.offset + NODE, Atomic::Or(bits))
     }
 
+    fn hand_over(&self, next: u32) -> Result<()> {
+        let window = self.segment.at(next - 1)?;
+        let Some(start) = window.mapped().filter(|_| self.offset + 2 * NODE <= window.size()) else {
+            return self.mark_node(next, HELD);
+        };
+        // SAFETY: the word is aligned, and lies within the mapping.
+        let node = unsafe { AtomicU32::from_ptr(start.as_ptr().add(self.offset + NODE).cast()) };
+        if node.fetch_add(HELD, SeqCst) & ASLEEP != 0 {
+            futex::wake(node, futex::Flags::empty(), 1).expect("the word is valid");
+        }
+        Ok(())
+    }
+
     fn is_held_here(&self) -> bool {
         self.own_node.load(SeqCst) & HELD != 0
     }
 
     fn successor(&self) -> u32 {
-        self.own_node.load(SeqCst) & !HELD
+        self.own_node.load(SeqCst) & NEXT
     }
 }
 
@@ -73,7 +91,9 @@ impl Runtime {
             before if before > self.job.size() || before == lock.own_name => return Err(misused()),
             before => {
                 lock.mark_node(before, lock.own_name)?;
-                self.wait_for(|| lock.is_held_here());
+                self.push_before_waiting();
+                let describe = || format!("waiting for the lock {}", self.name(address));
+                self.job.wait_in_queue((lock.segment, lock.own_node), [HELD, ASLEEP], before - 1, describe);
             }
         }
         Ok(())
@@ -100,11 +120,13 @@ impl Runtime {
         let leave = Atomic::CompareSwap { expected: lock.own_name, new: NOBODY };
         if lock.successor() == NOBODY && lock.update_tail(leave)? != lock.own_name {
             // Somebody has joined the queue, and is about to say so.
-            self.wait_for(|| lock.successor() != NOBODY);
+            let describe =
+                || format!("clearing the lock {}, for which another is queueing", self.name(address));
+            self.wait_for(describe, || lock.successor() != NOBODY);
         }
-        match lock.own_node.swap(0, SeqCst) & !HELD {
+        match lock.own_node.swap(0, SeqCst) & NEXT {
             NOBODY => Ok(()),
-            next => lock.mark_node(next, HELD),
+            next => lock.hand_over(next),
         }
     }
 }

@@ -119,7 +119,9 @@ impl Runtime {
             let file =
                 file.map_err(|cause| Error::Setup(format!("cannot share the static variables: {cause}")))?;
             // SAFETY: the executable's data lasts as long as the process, and `statics` made the file.
-            unsafe { job.attach_existing(area.addresses.start as *mut u8, area.addresses.len(), file) }
+            unsafe {
+                job.attach_existing_at_once(area.addresses.start as *mut u8, area.addresses.len(), file)
+            }
         };
         let statics = data.writable.iter().map(attach).collect::<Result<_>>()?;
         let unlike = |error| Error::Setup(format!("SHMEM_DEBUG may not be set on all PEs: {error}"));
@@ -247,6 +249,11 @@ impl Runtime {
     /// An address in a form that is the same on all PEs if it is symmetric.
     pub(crate) fn place(&self, address: *const u8) -> impl fmt::Display {
         Place(self, address)
+    }
+
+    /// The same, or better the name of the variable.
+    pub(crate) fn name(&self, address: *const u8) -> String {
+        statics::name_of(address.addr()).unwrap_or_else(|| self.place(address).to_string())
     }
 
     /// `shmem_barrier_all`.

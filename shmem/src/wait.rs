@@ -47,6 +47,8 @@ const OUTCOMES: [[bool; 3]; 6] = [
     [false, true, true],
 ];
 
+const SYMBOLS: [&str; 6] = ["==", "!=", ">", "<=", "<", ">="];
+
 /// A comparison that has been checked.
 #[derive(Clone, Copy)]
 struct Tester {
@@ -109,29 +111,37 @@ fn scattered_below(limit: usize) -> usize {
 }
 
 impl Runtime {
-    /// Makes progress until `condition` holds.
     #[inline]
-    pub(crate) fn wait_for(&self, condition: impl FnMut() -> bool) {
+    pub(crate) fn push_before_waiting(&self) {
         if !self.job.all_mapped() {
             push_written();
         }
-        self.job.wait_until(condition);
+    }
+
+    /// Makes progress until `condition` holds. `describe` is called only if the job is stuck.
+    #[inline]
+    pub(crate) fn wait_for(&self, describe: impl Fn() -> String, condition: impl FnMut() -> bool) {
+        self.push_before_waiting();
+        self.job.wait_described(describe, condition);
     }
 
     /// For a routine that the program may be calling in a loop until something arrives.
     pub(crate) fn progress(&self) {
-        if !self.job.all_mapped() {
-            push_written();
-        }
+        self.push_before_waiting();
         self.job.progress();
     }
 
     /// What `look` finds, either at last or at once.
     #[inline]
-    pub(crate) fn find_or_wait<T>(&self, waits: bool, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    pub(crate) fn find_or_wait<T>(
+        &self,
+        waits: bool,
+        describe: impl Fn() -> String,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
         let mut found = None;
         if waits {
-            self.wait_for(|| {
+            self.wait_for(describe, || {
                 found = look();
                 found.is_some()
             });
@@ -141,6 +151,43 @@ impl Runtime {
             self.progress();
             look()
         })
+    }
+
+    /// A wait for one variable.
+    ///
+    /// # Safety
+    /// As for [`Tester::passing`].
+    #[cold]
+    unsafe fn describe(&self, tester: Tester, index: usize) -> String {
+        let Comparison { variables, values, operator, width, is_signed, is_vector } = tester.comparison;
+        let spare = 64 - 8 * u32::from(width);
+        let show = |bits: u64| {
+            if is_signed { ((bits << spare) as i64 >> spare).to_string() } else { bits.to_string() }
+        };
+        // SAFETY: the caller's promise.
+        let [value, now] = unsafe {
+            [tester.load(values, if is_vector { index } else { 0 }), tester.load(variables, index)]
+        }
+        .map(show);
+        let name = self.name(variables.wrapping_add(index * usize::from(width)));
+        format!("waiting until {name} {} {value}; it is {now}", SYMBOLS[operator as usize])
+    }
+
+    /// A wait for a set, by the first variable that does not pass.
+    ///
+    /// # Safety
+    /// As for [`look_at_all`](Self::look_at_all), and the tester must be that of the set.
+    #[cold]
+    unsafe fn describe_set(&self, tester: Tester, set: WaitSet, needed: &str) -> String {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let first = set.indices(0).find(|&index| tester.passing(index).is_none()).unwrap_or(0);
+            format!(
+                "{} (of {} variables, {needed} must pass)",
+                self.describe(tester, first),
+                set.indices(0).count()
+            )
+        }
     }
 
     #[inline]
@@ -168,7 +215,7 @@ impl Runtime {
     pub unsafe fn look_at_one(&self, comparison: Comparison, waits: bool) -> Result<Option<u64>> {
         let tester = self.tester("ivar", comparison, 1)?;
         // SAFETY: the variable has been checked, and the caller's promise covers the value.
-        Ok(self.find_or_wait(waits, || unsafe { tester.passing(0) }))
+        Ok(unsafe { self.find_or_wait(waits, || self.describe(tester, 0), || tester.passing(0)) })
     }
 
     /// `shmem_signal_fetch`.
@@ -196,7 +243,7 @@ impl Runtime {
                 while rest.next_if(|&index| tester.passing(index).is_some()).is_some() {}
                 rest.peek().is_none().then_some(())
             };
-            Ok(self.find_or_wait(set.waits, all_passed).is_some())
+            Ok(self.find_or_wait(set.waits, || self.describe_set(tester, set, "all"), all_passed).is_some())
         }
     }
 
@@ -209,7 +256,11 @@ impl Runtime {
         // SAFETY: the variables have been checked, and the caller's promise covers the rest.
         unsafe {
             let waits = set.waits && set.indices(0).next().is_some();
-            Ok(self.find_or_wait(waits, || set.indices(first).find(|&index| tester.passing(index).is_some())))
+            Ok(self.find_or_wait(
+                waits,
+                || self.describe_set(tester, set, "one"),
+                || set.indices(first).find(|&index| tester.passing(index).is_some()),
+            ))
         }
     }
 
@@ -229,7 +280,13 @@ impl Runtime {
                 let passing = set.indices(0).filter(|&index| tester.passing(index).is_some());
                 passing.enumerate().inspect(|&(place, index)| passed.add(place).write(index)).count()
             };
-            Ok(self.find_or_wait(set.waits, || Some(list()).filter(|&count| count > 0)).unwrap_or(0))
+            Ok(self
+                .find_or_wait(
+                    set.waits,
+                    || self.describe_set(tester, set, "one"),
+                    || Some(list()).filter(|&count| count > 0),
+                )
+                .unwrap_or(0))
         }
     }
 }

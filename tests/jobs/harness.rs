@@ -79,9 +79,13 @@ pub fn pkg_config(arguments: &[&str]) -> Vec<String> {
 
 /// Compiles `tests/c/gasnet/NAME.c` for a variant such as `ucx-seq` or `smp-par`.
 pub fn gasnet_client(name: &str, variant: &str) -> PathBuf {
+    compile_client(&format!("tests/c/gasnet/{name}.c"), variant, &[])
+}
+
+pub fn compile_client(source: &str, variant: &str, options: &[&str]) -> PathBuf {
     let flags = pkg_config(&["--cflags", "--libs", &format!("gasnet-{variant}")]);
     let flags = Vec::from_iter(flags.iter().map(OsStr::new));
-    compile_once(&format!("tests/c/gasnet/{name}.c"), variant, Run::new("cc").args(STRICT), &flags)
+    compile_once(source, variant, Run::new("cc").args(STRICT).args(options), &flags)
 }
 
 /// Says that a test cannot run here. In CI that is a failure.
@@ -201,6 +205,7 @@ impl Running {
             panic!("{:?} hangs", self.run.command);
         }
         let (status, command) = (self.child.wait().unwrap().code(), format!("{:?}", self.run.command));
+        let ended = Instant::now();
         // A launcher that is killed cannot wait for its ranks.
         let none_left = if status.is_some() && self.run.waits_for_ranks {
             self.survivors() == 0
@@ -213,7 +218,13 @@ impl Running {
             0,
             "{command} left a file behind"
         );
-        Outcome { command, status, stdout: stdout.join().unwrap(), stderr: stderr.join().unwrap() }
+        Outcome {
+            command,
+            status,
+            lingered: ended.elapsed(),
+            stdout: stdout.join().unwrap(),
+            stderr: stderr.join().unwrap(),
+        }
     }
 }
 
@@ -221,6 +232,9 @@ impl Running {
 pub struct Outcome {
     command: String,
     pub status: Option<i32>,
+    /// How long other processes outlived the command.
+    #[allow(dead_code, reason = "only tests/adversity asks")]
+    pub lingered: Duration,
     pub stdout: String,
     pub stderr: String,
 }
@@ -241,11 +255,11 @@ impl Outcome {
         );
     }
 
-    /// Standard error is one line, with all these parts.
+    /// Standard error is one message, with all these parts. Only a stuck job's has further lines, which are indented.
     #[track_caller]
     pub fn expect_message(self, status: i32, parts: &[&str]) -> Self {
-        let complete =
-            self.stderr.lines().count() == 1 && parts.iter().all(|part| self.stderr.contains(part));
+        let messages = self.stderr.lines().filter(|line| !line.starts_with("  rank")).count();
+        let complete = messages == 1 && parts.iter().all(|part| self.stderr.contains(part));
         assert!(self.status == Some(status) && complete, "expected {status} and {parts:?}: {self:#?}");
         self
     }

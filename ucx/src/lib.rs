@@ -101,6 +101,7 @@ pub mod internal {
     pub use crate::sys::poller::Bell;
     pub use crate::sys::shared_file::create as create_shared_file;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};
+    pub use crate::sys::yielding::make_way;
     pub use crate::transport::meeting::{Convener, attend};
-    pub use crate::worker::{Pacer, Runs, inspect, is_handling};
+    pub use crate::worker::{Pacer, Runs, inquiry, inspect, is_handling};
 }

@@ -51,6 +51,10 @@ pub enum Message {
     Gathered(Vec<u8>),
     /// To the ranks: one has been `Leaving` or `Finalizing` for a while, so waits may be in vain.
     Departed,
+    /// To a rank: say what you are waiting for. A library that does not know this takes it for `Departed`.
+    Explain,
+    /// From a rank: the answer, for [`Account::read`](super::account::Account::read).
+    Account(String),
     /// To the ranks: all are leaving.
     Release,
     /// To the ranks: flush and exit. If `by_signal`, a program that handles SIGTERM gets that instead.
@@ -101,6 +105,8 @@ impl Message {
             Self::Lost(text) => (7, 0, text.as_bytes()),
             Self::Gathered(bytes) => (8, 0, bytes),
             Self::Departed => (9, 0, &[]),
+            Self::Explain => (9, 1, &[]),
+            Self::Account(text) => (21, 0, text.as_bytes()),
             Self::Release => (10, 0, &[]),
             Self::Terminate { by_signal } => (11, (*by_signal).into(), &[]),
             Self::Finalizing => (12, 0, &[]),
@@ -130,6 +136,7 @@ impl Message {
             6 => Self::Fail(text()),
             7 => Self::Lost(text()),
             8 => Self::Gathered(body.to_vec()),
+            9 if number == 1 => Self::Explain,
             9 => Self::Departed,
             10 => Self::Release,
             11 => Self::Terminate { by_signal: number != 0 },
@@ -142,6 +149,7 @@ impl Message {
             18 => Self::Host(text()),
             19 => Self::Farewell { status: number as u8 },
             20 => Self::Outcome { status: number as u8 },
+            21 => Self::Account(text()),
             _ => return Err(Garbled),
         };
         received.drain(..HEAD + len);
@@ -201,6 +209,8 @@ mod tests {
             Farewell { status: 4 },
             Outcome { status: 5 },
             Departed,
+            Explain,
+            Account("waiting".into()),
             Finalizing,
             Idle { millis: 70_000 },
             AwaitingAll { millis: 1 },

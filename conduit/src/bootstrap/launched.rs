@@ -16,7 +16,7 @@ use ucx::internal::NoSignals;
 
 use super::control::{Gathered, Message, RANK_VARIABLE, SIZE_VARIABLE, SOCKET_VARIABLE, VERSION};
 use super::foreign::{Introducer, check_settings, host_name};
-use super::{Bootstrap, exit, gasnet, signal, sigquit};
+use super::{Bootstrap, account, exit, gasnet, signal, sigquit};
 use crate::Rank;
 use crate::error::{Error, Result};
 
@@ -66,6 +66,8 @@ struct News {
     gathered: Option<Vec<u8>>,
     departed: bool,
     released: bool,
+    /// A thread of the program waits for news.
+    is_awaited: bool,
     /// The hub has gone while this rank did not need it.
     closed: bool,
 }
@@ -231,7 +233,9 @@ impl Launched {
     fn await_news<T>(&self, mut pick: impl FnMut(&mut News) -> Option<T>) -> T {
         let mut news = self.news();
         loop {
-            match pick(&mut news) {
+            let picked = pick(&mut news);
+            news.is_awaited = picked.is_none();
+            match picked {
                 Some(picked) => return picked,
                 None => news = self.news_came.wait(news).unwrap_or_else(PoisonError::into_inner),
             }
@@ -257,6 +261,10 @@ impl Launched {
                     self.guest.iter().for_each(|guest| guest.outcome.store(status.into(), Ordering::SeqCst))
                 }
                 Ok(Some(Message::Departed)) => self.news().departed = true,
+                Ok(Some(Message::Explain)) => {
+                    let is_awaited = self.news().is_awaited;
+                    self.send(&Message::Account(account::draw_up(is_awaited)));
+                }
                 Ok(Some(Message::Release)) => {
                     self.dismiss();
                     self.news().released = true;

@@ -1,5 +1,6 @@
 //! How a process learns its place in the job, meets the other ranks, and ends the job.
 
+pub mod account;
 pub mod control;
 pub mod exit;
 mod foreign;

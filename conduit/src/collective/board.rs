@@ -3,20 +3,17 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-use rustix::thread::futex::{self, Flags, Timespec};
+use rustix::thread::futex::{self, Flags};
 
 use super::block::Block;
 use super::signature::{ADVICE, Signature};
 use crate::error::{Error, Result};
 use crate::ranks::Ranks;
-use crate::stall::Awaiting;
+use crate::stall::Awaited;
 
 /// Up to this many bytes go through the board itself, which saves a barrier.
 pub const SMALL: usize = 64;
 const WORD: usize = size_of::<u64>();
-
-/// A sleeper wakes this often to take other teams' messages, which returns credit to their senders.
-const NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 #[repr(C)]
 struct Gate {
@@ -158,35 +155,20 @@ impl Board {
     }
 
     #[inline]
-    pub fn wait(&self, ranks: &Ranks, awaiting: Awaiting, barrier: u64) {
-        let is_over = || {
-            ranks.background.advance();
-            self.is_over(barrier)
-        };
-        if !ranks.worker.wait_awake(is_over) {
-            self.sleep(ranks, awaiting, barrier);
+    pub fn wait<A: Awaited>(&self, ranks: &Ranks, awaited: impl FnOnce() -> A, barrier: u64) {
+        if !ranks.wait_awake(|| self.is_over(barrier)) {
+            self.sleep(ranks, awaited(), barrier);
         }
     }
 
-    /// The bell ends a sleep at once, but only the worker's own waits wake for a message.
     #[cold]
-    fn sleep(&self, ranks: &Ranks, awaiting: Awaiting, barrier: u64) {
-        let (gate, mut stall) = (self.gate(), ranks.stall(awaiting));
+    fn sleep(&self, ranks: &Ranks, awaited: impl Awaited, barrier: u64) {
+        let gate = self.gate();
         gate.sleepers.fetch_add(1, SeqCst);
         fence(SeqCst);
-        while ranks.background.may_sleep_through_messages() {
-            let rings = gate.bell.load(SeqCst);
-            if self.is_over(barrier) {
-                break;
-            }
-            stall.note();
-            // Whatever ends the sleep, the count decides.
-            if futex::wait(&gate.bell, Flags::empty(), rings, Some(&NAP)).is_err() {
-                ranks.worker.progress();
-            }
-        }
+        ranks.sleep(&awaited, &gate.bell, || self.is_over(barrier));
         gate.sleepers.fetch_sub(1, Relaxed);
-        ranks.wait_until(awaiting, || self.is_over(barrier));
+        ranks.wait_until(awaited, || self.is_over(barrier));
     }
 }
 

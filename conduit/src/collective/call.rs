@@ -11,9 +11,8 @@ use super::board_space::BoardSpace;
 use super::members::{Groups, Members};
 use super::post::{Circle, Post};
 use super::seat::{Layout, Seat, Turn};
-use super::signature::Kind;
+use super::waiting::InCollective;
 use crate::error::Result;
-use crate::stall::Awaiting;
 
 const NO_ROOM: usize = usize::MAX;
 
@@ -90,10 +89,8 @@ impl<'a> Call<'a> {
             if !self.seat.may_block.load(Relaxed) {
                 return Poll::Pending;
             }
-            let needs_all = self.sole_board().is_some()
-                || matches!(self.turn.signature.kind, Kind::Barrier | Kind::NamedBarrier);
-            let awaiting = if needs_all { self.seat.awaiting_all() } else { Awaiting::Something };
-            board.wait(self.seat.ranks(), awaiting, barrier);
+            let awaited = || InCollective::of(self.seat, self.turn, self.sole_board().is_some());
+            board.wait(self.seat.ranks(), awaited, barrier);
             Poll::Ready(())
         })
         .await;

@@ -28,7 +28,9 @@ mod board_space;
 
 mod post_office;
 
+// These two refer to each other.
 mod seat;
+mod waiting;
 
 mod post;
 

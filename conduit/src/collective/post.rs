@@ -5,6 +5,7 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::Poll;
 
 use ucx::Region;
@@ -14,12 +15,13 @@ use zerocopy::little_endian::U32;
 use super::algorithms::Mesh;
 use super::block::Block;
 use super::members::Groups;
-use super::post_office::{HANDLER, Label, Route};
+use super::post_office::{HANDLER, Label, Purpose, Route};
 use super::seat::{Seat, Turn};
-use super::signature::{ADVICE, Kind};
+use super::signature::ADVICE;
+use super::waiting::InCollective;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::stall::Awaiting;
+use crate::stall::Awaited;
 
 /// Anything longer is got straight into place.
 const MAX_EAGER: usize = 64 << 10;
@@ -61,13 +63,15 @@ impl Post<'_> {
     }
 
     /// Repeats `attempt` until it gives something.
-    async fn until<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> T {
+    async fn until<T>(&self, attempt: impl FnMut() -> Option<T>) -> T {
+        self.until_as(InCollective::of(self.seat, self.turn, false), attempt).await
+    }
+
+    async fn until_as<T>(&self, awaited: impl Awaited + Copy, mut attempt: impl FnMut() -> Option<T>) -> T {
         poll_fn(|_| {
             let mut outcome = attempt();
             if outcome.is_none() && self.seat.may_block.load(Relaxed) {
-                let is_barrier = matches!(self.turn.signature.kind, Kind::Barrier | Kind::NamedBarrier);
-                let awaiting = if is_barrier { self.seat.awaiting_all() } else { Awaiting::Something };
-                self.seat.ranks().wait_until(awaiting, || {
+                self.seat.ranks().wait_until(awaited, || {
                     outcome = attempt();
                     outcome.is_some()
                 });
@@ -77,19 +81,19 @@ impl Post<'_> {
         .await
     }
 
-    fn label(&self, from: usize, to: usize, is_receipt: bool, len: usize) -> Label {
+    fn label(&self, from: usize, to: usize, purpose: Purpose, len: usize) -> Label {
         let [from, to] = [from, to].map(|index| U32::new(self.member(index) as u32));
         let team = self.seat.members.name().map(U32::new);
         Label {
-            route: Route { team, from, to, is_receipt: is_receipt.into() },
+            route: Route { team, from, to, purpose: purpose as u8 },
             sequence: (self.turn.number as u32).into(),
             digest: self.turn.signature.digest().into(),
             len: (len as u64).into(),
         }
     }
 
-    async fn dispatch(&self, to: usize, is_receipt: bool, len: usize, payload: &[u8]) -> Result<()> {
-        let (label, rank) = (self.label(self.index, to, is_receipt, len), self.rank(to));
+    async fn dispatch(&self, to: usize, purpose: Purpose, len: usize, payload: &[u8]) -> Result<()> {
+        let (label, rank) = (self.label(self.index, to, purpose, len), self.rank(to));
         let endpoint = self.seat.ranks().endpoint(rank)?;
         let attempt = || Some(endpoint.try_send(HANDLER, label.as_bytes(), payload));
         let sent = self.until(|| attempt().filter(|sent| !matches!(sent, Ok(false)))).await;
@@ -98,9 +102,24 @@ impl Post<'_> {
         sent.map(drop).map_err(|error| Error::at(rank, error))
     }
 
-    async fn next(&self, from: usize, is_receipt: bool, len: usize) -> Result<Vec<u8>> {
-        let expected = self.label(from, self.index, is_receipt, len);
-        let (label, payload) = self.until(|| self.seat.commons.office.collect(expected.route)).await;
+    #[cold]
+    fn dissent(&self, member: usize) -> Error {
+        Error::Invalid(format!(
+            "this rank is in {}, and rank {} waits for it in another call; {ADVICE}",
+            self.turn.signature,
+            self.seat.members.rank(member)
+        ))
+    }
+
+    async fn next(&self, from: usize, purpose: Purpose, len: usize) -> Result<Vec<u8>> {
+        let expected = self.label(from, self.index, purpose, len);
+        let (office, suspicion) = (&self.seat.commons.office, Suspicion::default());
+        let attempt = || match suspicion.dissenter.load(Relaxed) {
+            0 => office.collect(expected.route).map(Ok),
+            member => Some(Err(self.dissent(member as usize - 1))),
+        };
+        let (label, payload) =
+            self.until_as(Silence { post: self, from, suspicion: &suspicion }, attempt).await?;
         if label.as_bytes() == expected.as_bytes() {
             return Ok(payload);
         }
@@ -113,6 +132,45 @@ impl Post<'_> {
             label.len,
             label.sequence,
         )))
+    }
+}
+
+/// A wait for a message. Members that disagree about a call may each wait for the next, with nothing sent that would
+/// show it. So one that has waited long tells its sender which call it is in.
+#[derive(Clone, Copy)]
+struct Silence<'a> {
+    post: &'a Post<'a>,
+    from: usize,
+    suspicion: &'a Suspicion,
+}
+
+#[derive(Default)]
+struct Suspicion {
+    has_told: AtomicBool,
+    /// One more than the number of a member that is in another call, or 0.
+    dissenter: AtomicU32,
+}
+
+impl Awaited for Silence<'_> {
+    fn describe(&self) -> String {
+        InCollective::of(self.post.seat, self.post.turn, false).describe()
+    }
+
+    fn needs_everyone(&self) -> bool {
+        InCollective::of(self.post.seat, self.post.turn, false).needs_everyone()
+    }
+
+    fn drags_on(&self) {
+        let Self { post, from, suspicion } = self;
+        let own = post.label(post.index, *from, Purpose::Reminder, 0);
+        if !suspicion.has_told.load(Relaxed)
+            && let Ok(endpoint) = post.seat.ranks().endpoint(post.rank(*from))
+        {
+            suspicion.has_told.store(endpoint.try_send(HANDLER, own.as_bytes(), &[]) != Ok(false), Relaxed);
+        }
+        if let Some(member) = post.seat.commons.office.dissenter(&own) {
+            suspicion.dissenter.store(member + 1, Relaxed);
+        }
     }
 }
 
@@ -148,23 +206,23 @@ impl Mesh for Post<'_> {
         if data.len <= MAX_EAGER {
             // SAFETY: the block is valid, and nobody may write a collective's source meanwhile.
             let bytes = unsafe { std::slice::from_raw_parts(data.start, data.len) };
-            return self.dispatch(to, false, data.len, bytes).await.map(|()| None);
+            return self.dispatch(to, Purpose::Data, data.len, bytes).await.map(|()| None);
         }
         // SAFETY: the block outlives the offer, and its receiver only reads.
         let region = unsafe { self.seat.ranks().context.register(data.start, data.len) }?;
-        self.dispatch(to, false, data.len, region.key()).await?;
+        self.dispatch(to, Purpose::Data, data.len, region.key()).await?;
         Ok(Some(Offer(region, to)))
     }
 
     async fn finish_send(&self, sending: Option<Offer>) -> Result<()> {
         match sending {
-            Some(Offer(region, to)) => self.next(to, true, region.size()).await.map(drop),
+            Some(Offer(region, to)) => self.next(to, Purpose::Receipt, region.size()).await.map(drop),
             None => Ok(()),
         }
     }
 
     async fn receive(&self, from: usize, into: Block) -> Result<()> {
-        let (mut payload, rank) = (self.next(from, false, into.len).await?, self.rank(from));
+        let (mut payload, rank) = (self.next(from, Purpose::Data, into.len).await?, self.rank(from));
         if into.len <= MAX_EAGER {
             into.copy_from(Block { start: payload.as_mut_ptr(), len: payload.len() });
             return Ok(());
@@ -175,6 +233,6 @@ impl Mesh for Post<'_> {
         let mut fetch =
             Fetch(Event::new(rank, unsafe { endpoint.start_get(&key, 0, into.start, into.len) })?);
         self.until(|| Some(fetch.0.test()).filter(|outcome| *outcome != Ok(false))).await?;
-        self.dispatch(from, true, into.len, &[]).await
+        self.dispatch(from, Purpose::Receipt, into.len, &[]).await
     }
 }

@@ -20,8 +20,16 @@ pub struct Route {
     pub from: U32,
     /// A rank may have several members in a team.
     pub to: U32,
-    /// The message says that offered data has been fetched.
-    pub is_receipt: u8,
+    pub purpose: u8,
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Data,
+    /// Offered data has been fetched.
+    Receipt,
+    /// The sender has long been waiting for the receiver. Nobody collects this.
+    Reminder,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -35,7 +43,12 @@ pub struct Label {
     pub len: U64,
 }
 
-type Shelves = BTreeMap<Route, VecDeque<(Label, Vec<u8>)>>;
+#[derive(Default)]
+struct Shelves {
+    parcels: BTreeMap<Route, VecDeque<(Label, Vec<u8>)>>,
+    /// The latest from each member number, whatever the team, so that they do not pile up.
+    reminders: BTreeMap<U32, Label>,
+}
 
 #[derive(Clone, Default)]
 pub struct PostOffice(Arc<Mutex<Shelves>>);
@@ -45,11 +58,12 @@ impl PostOffice {
         let office = self.clone();
         Ok(worker.set_handler(HANDLER, move |message| {
             let label = Label::read_from_bytes(message.header()).expect("every rank runs this code");
-            office
-                .shelves()
-                .entry(label.route)
-                .or_default()
-                .push_back((label, message.payload().expect("it was sent eagerly").to_vec()));
+            if label.route.purpose == Purpose::Reminder as u8 {
+                office.shelves().reminders.insert(label.route.from, label);
+                return;
+            }
+            let payload = message.payload().expect("it was sent eagerly").to_vec();
+            office.shelves().parcels.entry(label.route).or_default().push_back((label, payload));
         })?)
     }
 
@@ -57,8 +71,15 @@ impl PostOffice {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// A member that has reminded this one of another call than that of this one's `own` reminder.
+    pub(super) fn dissenter(&self, own: &Label) -> Option<u32> {
+        let place = |label: &Label| (label.route.team, label.sequence);
+        let differs = |theirs: &&Label| place(theirs) == place(own) && theirs.digest != own.digest;
+        self.shelves().reminders.values().find(differs).map(|theirs| theirs.route.from.get())
+    }
+
     pub(super) fn collect(&self, route: Route) -> Option<(Label, Vec<u8>)> {
-        let mut shelves = self.shelves();
+        let shelves = &mut self.shelves().parcels;
         let shelf = shelves.get_mut(&route)?;
         let parcel = shelf.pop_front();
         if shelf.is_empty() {

@@ -14,11 +14,11 @@ use super::board_space::BoardSpace;
 use super::members::{Groups, Members};
 use super::post_office::PostOffice;
 use super::signature::{Kind, Signature};
+use super::waiting::{self, InCollective};
 use crate::bootstrap::fail;
 use crate::error::Result;
 use crate::event::{Event, Underway};
 use crate::ranks::{Ranks, check_outside_handler};
-use crate::stall::Awaiting;
 
 /// What a message calls a collective that fails while nobody waits for it.
 const UNAWAITED: &str = "non-blocking collective";
@@ -112,7 +112,7 @@ pub enum Arrival<'a> {
 
 impl Seat {
     pub fn new(commons: &Arc<Commons>, members: Members, index: usize) -> Arc<Self> {
-        Arc::new(Self {
+        let seat = Arc::new(Self {
             layout: OnceLock::new(),
             commons: commons.clone(),
             members,
@@ -121,7 +121,9 @@ impl Seat {
             current: AtomicU64::new(0),
             may_block: AtomicBool::new(false),
             ahead: AtomicU32::new(0),
-        })
+        });
+        waiting::enrol(&seat);
+        seat
     }
 
     #[inline]
@@ -135,12 +137,17 @@ impl Seat {
         self.layout.get()?.board.as_ref().filter(|board| board.size == self.members.size())
     }
 
-    /// What a barrier of the whole team waits for.
-    #[inline]
-    pub(super) fn awaiting_all(&self) -> Awaiting {
-        let is_whole_job =
-            matches!(self.members, Members::Strided(stride) if stride.size == self.ranks().count);
-        if is_whole_job { Awaiting::Everyone } else { Awaiting::Something }
+    pub(super) fn turns_ended(&self) -> u64 {
+        self.current.load(Acquire)
+    }
+
+    pub fn turns_taken(&self) -> u64 {
+        self.queue.lock().turns_taken
+    }
+
+    /// The same, for a thread that is not the program's.
+    pub(super) fn turns_seen_taken(&self) -> u64 {
+        self.queue.try_visit().map_or_else(|| self.turns_ended(), |queue| queue.turns_taken)
     }
 
     #[inline]
@@ -178,7 +185,7 @@ impl Seat {
     /// Waits for the end of a barrier after an early arrival.
     #[inline]
     pub fn wait_on(&self, board: &Board, barrier: u64) {
-        board.wait(self.ranks(), self.awaiting_all(), barrier);
+        board.wait(self.ranks(), || InCollective::after_arrival(self), barrier);
     }
 
     /// The event of the same.
@@ -237,7 +244,8 @@ impl Seat {
         while !self.has_reached(number) {
             let mut due = self.take_due_before(number);
             if due.is_none() {
-                ranks.wait_until(Awaiting::Something, || {
+                let awaited = || "waiting for a collective that another thread is in".to_owned();
+                ranks.wait_until(awaited, || {
                     due = self.take_due_before(number);
                     due.is_some() || self.has_reached(number)
                 });

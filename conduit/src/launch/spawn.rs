@@ -20,7 +20,7 @@ use super::streams::{STDERR, STDOUT, Screen};
 use super::{Binding, Launch, cores};
 use crate::Rank;
 use crate::bootstrap::control::{RANK_VARIABLE, SIZE_VARIABLE, SOCKET_VARIABLE};
-use crate::bootstrap::exit;
+use crate::bootstrap::{exit, signal};
 
 /// The control socket, standard output and standard error.
 const DESCRIPTORS_PER_RANK: u64 = 3;
@@ -61,6 +61,8 @@ pub struct Preparation {
     /// What the launcher changes for itself, and the ranks get back.
     signal_mask: Mask,
     open_files: Rlimit,
+    /// The launcher is in the foreground of a terminal.
+    has_keyboard: bool,
 }
 
 impl Preparation {
@@ -71,6 +73,10 @@ impl Preparation {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         self.cpus.map_or(Ok(()), |cpus| sched_setaffinity(None, &cpus))?;
+        // The quit key signals the ranks too, which must live to say what they are waiting for.
+        if self.has_keyboard && signal::handler(libc::SIGQUIT).is_none() {
+            signal::ignore(libc::SIGQUIT);
+        }
         self.signal_mask.restore();
         Ok(process::setrlimit(Resource::Nofile, self.open_files)?)
     }
@@ -110,7 +116,10 @@ impl<'a> Spawner<'a> {
             )));
         }
         process::setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
-        let unbound = Preparation { launcher: process::getpid(), cpus: None, signal_mask, open_files };
+        let has_keyboard = File::open("/dev/tty")
+            .is_ok_and(|terminal| termios::tcgetpgrp(terminal) == Ok(process::getpgrp()));
+        let unbound =
+            Preparation { launcher: process::getpid(), cpus: None, signal_mask, open_files, has_keyboard };
         Ok(Self { launch, size, screen, cores, unbound })
     }
 

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
 
+use super::cgroup::{self, Version, read};
+
 /// Left to the program when a limit on its address space bounds the segments.
 const SPARE_ADDRESS_SPACE: u64 = 256 << 20;
 
@@ -21,10 +23,6 @@ fn field(text: &str, key: &str) -> Option<u64> {
         words.next().filter(|&word| word == key).and(words.next())?.parse().ok()
     };
     text.lines().find_map(value)
-}
-
-fn read(file: impl AsRef<Path>) -> String {
-    std::fs::read_to_string(file).unwrap_or_default()
 }
 
 /// The names in one version of cgroups.
@@ -61,20 +59,11 @@ impl Group {
 
 /// The groups with a limit on the way up from this process's own.
 fn groups(root: &Path, memberships: &str) -> Vec<Group> {
-    let above = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (mount, files) = match controllers {
-            "" => (root.to_owned(), &V2),
-            _ if controllers.split(',').any(|name| name == "memory") => (root.join("memory"), &V1),
-            _ => return None,
-        };
-        let limited = |level: &Path| {
-            let directory = mount.join(level);
-            Some(Group { limit: read(directory.join(files.limit)).trim().parse().ok()?, directory, files })
-        };
-        Some(Vec::from_iter(Path::new(group).ancestors().filter_map(limited)))
+    let limited = |(directory, version): (PathBuf, Version)| {
+        let files = if matches!(version, Version::One) { &V1 } else { &V2 };
+        Some(Group { limit: read(directory.join(files.limit)).trim().parse().ok()?, directory, files })
     };
-    memberships.lines().filter_map(above).flatten().collect()
+    cgroup::levels(root, memberships, "memory").into_iter().filter_map(limited).collect()
 }
 
 pub struct Host {
@@ -88,7 +77,7 @@ impl Host {
         let system = rustix::system::sysinfo();
         let [installed, swap] =
             [system.totalram, system.totalswap].map(|units| units * u64::from(system.mem_unit));
-        Self { installed, swap, groups: groups(Path::new("/sys/fs/cgroup"), &read("/proc/self/cgroup")) }
+        Self { installed, swap, groups: groups(Path::new(cgroup::ROOT), &cgroup::memberships()) }
     }
 
     /// The most that the job could ever touch.
@@ -143,19 +132,14 @@ mod tests {
 
     #[test]
     fn the_tightest_group_above_the_process_counts() {
-        let root = tempfile::tempdir().unwrap();
-        for (file, text) in [
+        let root = cgroup::pretend(&[
             ("job/step/memory.max", "max\n"),
             ("job/memory.max", "5000\n"),
             ("job/memory.current", "3000\n"),
             ("job/memory.stat", "anon 900\nactive_file 100\ninactive_file 2000\n"),
             ("other/memory.max", "10\n"),
             ("memory/memory.limit_in_bytes", "700\n"),
-        ] {
-            let file = root.path().join(file);
-            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, text).unwrap();
-        }
+        ]);
         let host =
             |memberships| Host { installed: 8000, swap: 1000, groups: groups(root.path(), memberships) };
         let limits = |host: Host| (host.limit().bytes, host.memory(), host.available().bytes);

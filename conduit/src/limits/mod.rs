@@ -2,6 +2,7 @@
 //! checks a segment that is too large would end in the kernel's killing a rank.
 
 mod amount;
+pub mod cgroup;
 mod host;
 
 use std::sync::Arc;

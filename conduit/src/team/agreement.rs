@@ -13,11 +13,11 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{BarrierName, Team};
 use crate::Rank;
+use crate::bootstrap::account::{Clue, program_threads};
 use crate::collective::Elementwise;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::segment::Segment;
-use crate::stall::{Awaiting, program_threads};
 
 /// The first wait before a search. Each further one is twice as long, up to [`LONGEST_WAIT`].
 const FIRST_WAIT: Duration = Duration::from_millis(200);
@@ -96,10 +96,14 @@ impl Agreement {
         let own = self.segment.at(ranks.own)?;
         loop {
             let (started, mut outcome) = (Instant::now(), Ok(false));
-            ranks.wait_until(Awaiting::Something, || {
-                outcome = event.test();
-                outcome != Ok(false) || started.elapsed() > patience
-            });
+            let started_last = Clue::Collective(team.seat.members.name(), team.seat.turns_taken() - 1);
+            ranks.wait_until(
+                || started_last.with(format_args!("in {call}")),
+                || {
+                    outcome = event.test();
+                    outcome != Ok(false) || started.elapsed() > patience
+                },
+            );
             if outcome? {
                 return wait.map_or(Ok(()), |_| own.post(WAIT, Atomic::Swap(0u64)));
             }

@@ -167,7 +167,9 @@ impl<T: Element + Word> Array<'_, T> {
         check_range(self.len, index, 1)?;
         // SAFETY: the element lies in the array, and is aligned.
         let load = || unsafe { Atomic::Load.apply(self.start.add(index)) };
-        let found = self.runtime.find_or_wait(true, || Some(load()).filter(|&value| condition(value)));
+        let describe = || format!("waiting for element {index} of the array at heap+{}", self.offset);
+        let found =
+            self.runtime.find_or_wait(true, describe, || Some(load()).filter(|&value| condition(value)));
         Ok(found.expect("the wait ends with a value"))
     }
 }

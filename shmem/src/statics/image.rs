@@ -22,7 +22,7 @@ type Found = (usize, Vec<Elf64_Phdr>);
 
 /// The executable comes first, so this stops after one object.
 unsafe extern "C" fn take_first(object: *mut dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-    // SAFETY: the loader passes a valid description, and `of_executable` a `Found`.
+    // SAFETY: the loader passes a valid description, and `find` a `Found`.
     unsafe {
         let headers = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
         *found.cast::<Found>() = ((*object).dlpi_addr as usize, headers.to_vec());
@@ -30,12 +30,21 @@ unsafe extern "C" fn take_first(object: *mut dl_phdr_info, _: usize, found: *mut
     1
 }
 
+fn find() -> Found {
+    let mut found = Found::default();
+    // SAFETY: the callback gets the `Found` that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(take_first), (&raw mut found).cast()) };
+    found
+}
+
+/// What the loader has added to the addresses in the executable's file.
+pub fn load_address() -> usize {
+    find().0
+}
+
 impl Image {
     pub fn of_executable() -> Self {
-        let mut found = Found::default();
-        // SAFETY: the callback gets the `Found` that it expects.
-        unsafe { libc::dl_iterate_phdr(Some(take_first), (&raw mut found).cast()) };
-        let ((base, headers), page) = (found, rustix::param::page_size());
+        let ((base, headers), page) = (find(), rustix::param::page_size());
         let of_type = |wanted| headers.iter().filter(move |header| header.p_type == wanted);
         let span = |header: &Elf64_Phdr, len: u64| {
             base + header.p_vaddr as usize..base + (header.p_vaddr + len) as usize

@@ -5,6 +5,7 @@
 
 mod fork;
 mod image;
+mod names;
 
 use std::fs::File;
 use std::ops::Range;
@@ -17,6 +18,7 @@ use rustix::param::page_size;
 
 pub use fork::prepare_for_forks;
 use image::{Image, Writable};
+pub use names::name_of;
 
 /// Whole pages of the executable's writable data.
 pub struct Area {

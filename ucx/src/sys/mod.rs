@@ -11,6 +11,7 @@ pub mod poller;
 pub mod process;
 pub mod shared_file;
 pub mod thread;
+pub mod yielding;
 
 use zerocopy::{FromBytes, IntoBytes};
 

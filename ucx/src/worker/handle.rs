@@ -190,6 +190,13 @@ impl Worker {
         self.driver(true).wait(Patience::UpTo(limit), condition)
     }
 
+    /// Like [`wait_until`](Self::wait_until), and calls `attend` every few milliseconds of a long wait.
+    #[doc(hidden)]
+    #[inline]
+    pub fn wait_attended(&self, condition: impl FnMut() -> bool, attend: impl FnMut()) {
+        self.driver(true).wait_attended(Patience::Unlimited, condition, attend);
+    }
+
     /// Like [`wait_until`](Self::wait_until), but gives up when it would start to sleep, for a caller that
     /// has a better way to. Returns whether the condition held.
     #[inline]

@@ -8,6 +8,7 @@ mod draft;
 mod endpoint;
 mod handle;
 mod handlers;
+pub mod inquiry;
 pub mod inspect;
 mod listener;
 mod message;

@@ -6,15 +6,20 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::handle::Worker;
-use super::handlers;
 use super::shared::{RESTING, Shared, bump};
+use super::{handlers, inquiry};
 use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::poller;
+use crate::sys::yielding::yield_if_cheap;
 use crate::transport::Effort;
 
 /// How long after the last sign of life each stage ends.
 const SPIN_UNTIL: Duration = Duration::from_micros(50);
 const YIELD_UNTIL: Duration = Duration::from_millis(1);
+/// In a crowd, this many yields in vain show that nobody else wants this CPU. Going on would only use up a quota.
+const CROWDED_YIELDS: u64 = 128;
+/// How often a long wait is attended to.
+const ATTEND_EVERY: Duration = Duration::from_millis(10);
 /// A plain store wakes nobody, so no sleep is longer than this, or than a share of the wait so far.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 const NAP_DIVISOR: u32 = 16;
@@ -71,11 +76,27 @@ impl Drop for Sleeper<'_> {
 impl<'a> Driver<'a> {
     /// Returns whether the condition held. It is not asked again once it has.
     #[inline]
-    pub fn wait(&self, patience: Patience, mut condition: impl FnMut() -> bool) -> bool {
+    pub fn wait(&self, patience: Patience, condition: impl FnMut() -> bool) -> bool {
+        let attend = || {
+            // A caller with limited patience goes on waiting in its own way, and knows better what for.
+            if matches!(patience, Patience::Unlimited) {
+                inquiry::answer(|| "waiting for a put, a get, an atomic or a message to complete".into());
+            }
+        };
+        self.wait_attended(patience, condition, attend)
+    }
+
+    #[inline]
+    pub fn wait_attended(
+        &self,
+        patience: Patience,
+        mut condition: impl FnMut() -> bool,
+        attend: impl FnMut(),
+    ) -> bool {
         bump(&self.shared.polls);
         // Even a wait that is over at once lets buffered output out.
         self.shared.push();
-        self.spin(&mut condition).is_none() || self.wait_longer(patience, &mut condition)
+        self.spin(&mut condition).is_none() || self.wait_longer(patience, &mut condition, attend)
     }
 
     /// One turn of a loop that waits.
@@ -96,16 +117,22 @@ impl<'a> Driver<'a> {
         if quiet < SPIN_UNTIL && !self.crowded {
             return false;
         }
-        // From now on, every turn comes here.
-        pacer.quiet_polls = u64::from(SPINS - 1);
+        if !self.crowded {
+            // From now on, every turn comes here.
+            pacer.quiet_polls = u64::from(SPINS - 1);
+        }
+        inquiry::answer(|| "waiting in GASNET_BLOCKUNTIL".into());
         let mut sleeper = None;
-        if quiet < YIELD_UNTIL {
-            std::thread::yield_now();
-        } else if self.arm(&mut sleeper, quiet) {
+        if !self.yields(quiet, pacer.quiet_polls) && self.arm(&mut sleeper, quiet) {
             poller::sleep(self.shared.descriptors(), Some((quiet / NAP_DIVISOR).min(LONGEST_NAP)));
         }
         drop(sleeper);
         self.poll(Effort::Thorough)
+    }
+
+    /// Yields and returns true, unless it is time to sleep.
+    fn yields(&self, quiet: Duration, turns: u64) -> bool {
+        quiet < YIELD_UNTIL && (!self.crowded || turns < CROWDED_YIELDS) && yield_if_cheap()
     }
 
     /// The start of a wait for a request, in one hold of the lock. It ends early if a handler is due.
@@ -150,14 +177,20 @@ impl<'a> Driver<'a> {
     }
 
     #[inline(never)]
-    fn wait_longer(&self, patience: Patience, condition: &mut impl FnMut() -> bool) -> bool {
+    fn wait_longer(
+        &self,
+        patience: Patience,
+        condition: &mut impl FnMut() -> bool,
+        mut attend: impl FnMut(),
+    ) -> bool {
         let started = Instant::now();
+        let (mut attended_at, mut yields) = (started, 0);
         let (mut lively_at, mut sleeper, mut woken) = (started, None, false);
         loop {
             // A handler may take long, so the progress thread is called back before one runs.
             let effort = if woken { Effort::Thorough } else { Effort::Quick };
             if sleeper.is_some() && self.stirs(effort) {
-                (sleeper, lively_at) = (None, Instant::now());
+                (sleeper, lively_at, yields) = (None, Instant::now(), 0);
             }
             let mut happened = sleeper.is_none() && self.poll(effort);
             if condition() {
@@ -166,6 +199,10 @@ impl<'a> Driver<'a> {
             let now = Instant::now();
             let quiet = if happened { Duration::ZERO } else { now - lively_at };
             woken = false;
+            if now - attended_at >= ATTEND_EVERY {
+                attended_at = now;
+                attend();
+            }
             match patience {
                 Patience::UpTo(limit) if now - started >= limit => return false,
                 Patience::WhileAwake if now - started >= YIELD_UNTIL => return false,
@@ -173,11 +210,12 @@ impl<'a> Driver<'a> {
                     Some(more) => happened |= more,
                     None => return true,
                 },
-                _ if quiet < YIELD_UNTIL => {
-                    std::thread::yield_now();
+                _ if self.yields(quiet, yields) => {
+                    yields += 1;
                     // The thread of a worker that is watched would tell.
                     woken = !self.shared.is_watched();
                 }
+                Patience::WhileAwake => return false,
                 _ => {
                     let armed = self.arm(&mut sleeper, now - started);
                     // The progress thread may have brought the condition about just before.
@@ -189,7 +227,7 @@ impl<'a> Driver<'a> {
                 }
             }
             if happened {
-                lively_at = now;
+                (lively_at, yields) = (now, 0);
             }
         }
     }

@@ -1,9 +1,12 @@
 //! Deciding how a job ends. No I/O: the referee is told what happens and when, and gives orders.
 
+mod explanation;
+
 use std::ops::Range;
 use std::time::Duration;
 
 use crate::Rank;
+use crate::bootstrap::account::Account;
 use crate::bootstrap::control::{Gathered, Message, VERSION};
 use crate::bootstrap::signal;
 
@@ -21,6 +24,9 @@ const KILL_EXITING_RANK: Duration = Duration::from_secs(10);
 const AWAIT_OTHERS: Duration = Duration::from_millis(100);
 /// How long all must have waited at once, for nothing to be still on its way.
 const IN_VAIN: Duration = Duration::from_millis(200);
+
+/// How long the ranks of a stuck job have to say what they are waiting for.
+const AWAIT_ACCOUNTS: Duration = Duration::from_secs(1);
 
 /// The status that `timeout(1)` uses.
 const TIMED_OUT: u8 = 124;
@@ -76,6 +82,8 @@ struct Player {
     ask_at: Option<Duration>,
     terminate_at: Option<Duration>,
     kill_at: Option<Duration>,
+    /// What it has said of its waits, once the job is stuck.
+    account: Option<Account>,
 }
 
 /// Times count from the start of the job.
@@ -95,12 +103,21 @@ pub struct Referee {
     announce_at: Option<Duration>,
     /// What ends the job at that time, if nothing else has.
     pending: Option<(Duration, Verdict)>,
+    /// The job is stuck, and ends at that time or when all ranks have given their accounts.
+    inquiry_ends: Option<Duration>,
     pub orders: Vec<Order>,
 }
 
 impl Player {
     fn has_departed(&self) -> bool {
         matches!(self.phase, Phase::Finalizing | Phase::Leaving)
+    }
+
+    fn owes_account(&self) -> bool {
+        !(self.gone
+            || self.exiting
+            || self.account.is_some()
+            || matches!(self.phase, Phase::Outside | Phase::Finished))
     }
 
     fn terminate(&mut self, rank: Rank, by_signal: bool) -> Option<Order> {
@@ -124,8 +141,12 @@ pub fn failure(status: u8, message: String) -> Verdict {
     Verdict { status, message: Some(message) }
 }
 
-/// Adds to a message the hosts of the ranks that it names.
+/// Adds to each line of a message the hosts of the ranks that it names.
 pub fn with_hosts<'a>(message: &str, host_of: impl Fn(Rank) -> Option<&'a str>) -> String {
+    Vec::from_iter(message.lines().map(|line| line_with_hosts(line, &host_of))).join("\n")
+}
+
+fn line_with_hosts<'a>(message: &str, host_of: impl Fn(Rank) -> Option<&'a str>) -> String {
     let mut places = Vec::new();
     for after in message.split("rank ").skip(1) {
         let rank = after.split(|c: char| !c.is_ascii_digit()).next().and_then(|digits| digits.parse().ok());
@@ -151,6 +172,7 @@ impl Referee {
             follow_by: None,
             announce_at: None,
             pending: None,
+            inquiry_ends: None,
             orders: Vec::new(),
         }
     }
@@ -164,7 +186,8 @@ impl Referee {
 
     /// The verdict, once the job is ending before its time.
     pub fn ending(&self) -> Option<Verdict> {
-        if self.ending { self.verdict.clone() } else { self.pending.as_ref().and(self.outcome()) }
+        let is_due = self.pending.is_some() || self.inquiry_ends.is_some();
+        if self.ending { self.verdict.clone() } else { self.outcome().filter(|_| is_due) }
     }
 
     /// Whether nobody depends on the rank any more.
@@ -181,6 +204,7 @@ impl Referee {
             .chain(self.time_limit)
             .chain(self.follow_by)
             .chain(self.announce_at)
+            .chain(self.inquiry_ends)
             .min()
     }
 
@@ -193,7 +217,10 @@ impl Referee {
         }
         if let Some(limit) = self.time_limit.take_if(|limit| *limit <= now) {
             let text = format!("the job was still running after its --timeout of {limit:?}");
-            self.stop(now, failure(TIMED_OUT, text));
+            self.stop(now, failure(TIMED_OUT, text), true);
+        }
+        if self.inquiry_ends.is_some_and(|at| at <= now || !self.players.iter().any(Player::owes_account)) {
+            self.end(now, Verdict::default());
         }
         self.orders
             .extend(self.announce_at.take_if(|at| *at <= now).map(|_| Order::TellAll(Message::Departed)));
@@ -215,6 +242,7 @@ impl Referee {
         if std::mem::replace(&mut self.ending, true) {
             return;
         }
+        let verdict = self.conclude_inquiry().unwrap_or(verdict);
         let grace =
             if verdict.message.is_some() && !self.by_signal { KILL_AFTER_FAILURE } else { KILL_AFTER_EXIT };
         for player in &mut self.players {
@@ -226,6 +254,29 @@ impl Referee {
         }
         self.verdict.get_or_insert(verdict);
         (self.pending, self.follow_by) = (None, None);
+    }
+
+    /// Like [`end`](Self::end), but first has the ranks say what they are waiting for.
+    fn end_explained(&mut self, now: Duration, verdict: Verdict) {
+        if self.ending || self.inquiry_ends.is_some() {
+            return;
+        }
+        self.verdict.get_or_insert(verdict);
+        self.inquiry_ends = Some(now + AWAIT_ACCOUNTS);
+        let asked = (0..).zip(&self.players).filter(|(_, player)| player.owes_account());
+        self.orders.extend(asked.map(|(rank, _)| Order::Tell(rank, Message::Explain)));
+    }
+
+    /// If there is an inquiry, adds what it has found to the verdict, and returns that.
+    fn conclude_inquiry(&mut self) -> Option<Verdict> {
+        self.inquiry_ends.take()?;
+        let verdict = self.verdict.as_mut()?;
+        // There is nothing to say of a program that does not use the library.
+        if self.players.iter().any(|player| player.phase != Phase::Outside) {
+            let message = verdict.message.get_or_insert_with(|| "the job has not finished its exit".into());
+            message.push_str(&explanation::explain(&self.players));
+        }
+        Some(verdict.clone())
     }
 
     /// A GASNet client has ended the job. Ranks that follow by themselves may yet make it a failure.
@@ -254,14 +305,15 @@ impl Referee {
         }
     }
 
-    fn stop(&mut self, now: Duration, verdict: Verdict) {
+    fn stop(&mut self, now: Duration, verdict: Verdict, explained: bool) {
         self.by_signal |= !self.ending;
         self.hurried = true;
-        self.end(now, verdict);
+        if explained { self.end_explained(now, verdict) } else { self.end(now, verdict) }
     }
 
     pub fn interrupted(&mut self, now: Duration, signal: i32) {
-        self.stop(now, failure(128 + signal as u8, format!("ended the job on {}", signal::describe(signal))));
+        let verdict = failure(128 + signal as u8, format!("ended the job on {}", signal::describe(signal)));
+        self.stop(now, verdict, signal == libc::SIGQUIT);
     }
 
     pub fn never_started(&mut self, rank: Rank) {
@@ -292,6 +344,7 @@ impl Referee {
         match message {
             Some(Message::Join { version: VERSION }) => player.phase = Phase::Joined,
             Some(Message::Contribute(bytes)) => player.contribution = Some(bytes),
+            Some(Message::Account(text)) => player.account = Some(Account::read(&text)),
             Some(Message::Finalized) => player.phase = Phase::Finished,
             Some(Message::ExitTimeout { millis }) => {
                 player.exit_timeout = Some(Duration::from_millis(millis.into()));
@@ -385,7 +438,7 @@ impl Referee {
                 Phase::Leaving => "exited with status 0 without finalizing",
                 _ => "is finalizing",
             };
-            self.end(
+            self.end_explained(
                 now,
                 failure(1, format!("rank {culprit} {deed}, while rank {rank} waits for it in vain")),
             );
@@ -420,7 +473,7 @@ impl Referee {
             let text = format!(
                 "rank {absent} exited with status 0 without {step}, while rank {waiting} waits for it"
             );
-            self.end(now, failure(1, text));
+            self.end_explained(now, failure(1, text));
         } else if self.players.iter().all(|player| player.contribution.is_some()) {
             self.announce_at = None;
             self.players

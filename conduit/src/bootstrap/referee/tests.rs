@@ -77,12 +77,16 @@ fn a_wait_is_in_vain_only_if_all_others_wait_at_the_same_time() {
     referee.hear(at(5000), 0, Some(Message::Idle { millis: 5000 }));
     referee.hear(at(5000), 0, Some(Message::AwaitingAll { millis: 5000 }));
     referee.hear(at(6000), 1, Some(Message::Idle { millis: 900 }));
-    assert!(!referee.ending);
+    assert_eq!(referee.verdict, None);
     referee.hear(at(6000), 0, Some(Message::Idle { millis: 300 }));
-    assert_eq!(
-        play_out(referee).0,
-        failure(1, "rank 2 is finalizing, while rank 0 waits for it in vain".into())
-    );
+    referee.hear(at(6000), 0, Some(Message::Account("waiting for x".into())));
+    let lines = [
+        "rank 2 is finalizing, while rank 0 waits for it in vain",
+        "  rank 1: not answering; stopped, perhaps by a debugger, or cut off",
+        "  rank 2: finalizing",
+        "  rank 0: waiting for x",
+    ];
+    assert_eq!(play_out(referee).0, failure(1, lines.join("\n")));
 }
 
 #[test]
