@@ -2,7 +2,7 @@
 BENCH_PARTS := $(addprefix bench-,floor shmem programs crowding threads idle)
 ANY_PEERS = $(if $(PEER),"$(PEER)") $(PEERS)
 
-.PHONY: bench $(BENCH_PARTS) bench-sweep bench-gex bench-ucp bench-rails bench-protocols bench-startup
+.PHONY: bench $(BENCH_PARTS) bench-sweep bench-gex bench-ucp bench-rails bench-protocols bench-startup test-counts
 
 bench: all
 	bench/all build $(ANY_PEERS) --parts "$(PARTS)"
@@ -27,3 +27,6 @@ bench-protocols: all
 
 bench-startup: all
 	bench/startup build "$(PEER)"
+
+test-counts: all
+	bench/counts build

@@ -73,18 +73,15 @@ class Launch:
     """One way to run a program with one library."""
 
     name: str
-    # From the number of ranks and the program's arguments to a shell command.
-    command: Callable[[int, str], str]
+    # In these two, {RANKS} stands for the number of ranks.
+    settings: str
+    launcher: str
+    program: str
 
-
-def _launch(name: str, settings: str, launcher: str, program: str) -> Launch:
-    """{RANKS} in the settings and the launcher stands for their number."""
-
-    def command(ranks: int, arguments: str) -> str:
-        start = f"env {settings} {LIMITED} {launcher}".replace("{RANKS}", str(ranks))
-        return f"{start} {program} {arguments}"
-
-    return Launch(name, command)
+    def command(self, ranks: int, arguments: str, under: str = "") -> str:
+        """For a shell. Each rank runs `under` that tool."""
+        start = f"env {self.settings} {LIMITED} {self.launcher}".replace("{RANKS}", str(ranks))
+        return f"{start} {under} {self.program} {arguments}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +121,7 @@ class Libraries:
             program = compiled(f"OSHMEM_CC=cc {quoted(prefix / 'bin/oshcc')} {flags}", source, "-lm -pthread")
             oshrun = quoted(prefix / "bin/oshrun") + ("" if bound else " --bind-to none")
             if name:
-                launches.append(_launch(name, settings, oshrun + " -n {RANKS}", program))
+                launches.append(Launch(name, settings, oshrun + " -n {RANKS}", program))
                 continue
             name = _named("Open MPI", f"{oshrun} --version")
             oshrun += f" {mpi} --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any --mca pml ob1"
@@ -132,9 +129,9 @@ class Libraries:
                 oshrun += " --mca btl self,tcp --mca btl_tcp_if_include lo"
             oshrun += " -n {RANKS}"
             as_root = f"{settings} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"
-            launches.append(_launch(name, as_root, oshrun, program))
+            launches.append(Launch(name, as_root, oshrun, program))
             if transport == "shm" and tuned:
-                launches.append(_launch(f"{name}, posix", f"{as_root} UCX_TLS=posix,sysv,self", oshrun, program))
+                launches.append(Launch(f"{name}, posix", f"{as_root} UCX_TLS=posix,sysv,self", oshrun, program))
         return launches
 
     def gasnet(self, source: Path, transport: str) -> list[Launch]:
@@ -144,7 +141,7 @@ class Libraries:
             gasnetrun = quoted(prefix / "bin/gasnetrun_ucx")
             if name:
                 program = _gasnet_program(gasnet_package(prefix, "ucx"), source)
-                launches.append(_launch(name, apart, gasnetrun + " -n {RANKS}", program))
+                launches.append(Launch(name, apart, gasnetrun + " -n {RANKS}", program))
                 continue
             here = f"{apart} GASNET_MASTERIP=127.0.0.1"
             conduits = {"smp": ("GASNET_PSHM_NODES={RANKS}", "")}
@@ -156,7 +153,7 @@ class Libraries:
                 }
             for conduit, (settings, launcher) in conduits.items():
                 if (package := gasnet_package(prefix, conduit)).is_file():
-                    launches.append(_launch(f"GASNet {conduit}", settings, launcher, _gasnet_program(package, source)))
+                    launches.append(Launch(f"GASNet {conduit}", settings, launcher, _gasnet_program(package, source)))
         return launches
 
     def perftests(self, transport: str) -> list[Perftest]:
