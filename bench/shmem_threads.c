@@ -46,6 +46,13 @@ static void fetch_add(shmem_ctx_t context, long *words, long n) {
     for (long i = 0; i < n; i++) CHECK(shmem_ctx_long_atomic_fetch_add(context, words, 1, 1) == first + i);
 }
 
+/* What the machine allows: two CPUs that share a core gain little. */
+static void no_library(shmem_ctx_t context, long *words, long n) {
+    (void)context;
+    long first = *words;
+    for (long i = 0; i < n; i++) CHECK(__atomic_fetch_add(words, 1, __ATOMIC_SEQ_CST) == first + i);
+}
+
 static void *work(void *argument) {
     long thread = (long)argument;
     shmem_ctx_t context;
@@ -82,7 +89,8 @@ int main(int argc, char **argv) {
     const struct {
         const char *name;
         Loop *loop;
-    } rows[] = {{"put8_rate", put}, {"put8_quiet", put_quiet}, {"fetch_add", fetch_add}};
+    } rows[] = {{"put8_rate", put}, {"put8_quiet", put_quiet}, {"fetch_add", fetch_add},
+                {"no_library", no_library}};
     if (shmem_my_pe() == 0) {
         for (size_t r = 0; r < sizeof rows / sizeof rows[0]; r++) {
             loop = rows[r].loop;

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from .libraries import TRANSPORTS, Launch
+from .libraries import TRANSPORTS
 from .report import Report
-from .session import Session
-from .system import BENCH, Failure, attempt, complaint, quoted, two_cpus
-from .turns import Rows, Side, medians, printing, rows, take_turns
+from .session import Session, sides
+from .system import BENCH, quoted, two_cpus
+from .turns import Side, medians, printing, take_turns
 
 EXAMPLES = ("heat", "random_updates", "sort")
 CROWDS = (8, 32)
@@ -21,57 +21,46 @@ def _joined(name: str, members: Sequence[tuple[str, Side]]) -> Side:
     return Side(name, lambda: {form.format(row): ns for form, side in members for row, ns in side.run().items()})
 
 
-def _example(launch: Launch) -> Side:
-    def run() -> Rows:
-        done = attempt(launch.command(2, ""))
-        if done.returncode != 0 or ": correct" not in done.stdout:
-            raise Failure(done.stdout + complaint(done))
-        return rows(done.stdout)
-
-    return Side(launch.name, run)
-
-
 def programs(session: Session, report: Report) -> None:
     flags = f"-include {quoted(BENCH / 'whole_program.h')}"
+
+    def example(name: str, transport: str) -> list[Side]:
+        launches = session.libraries.shmem(BENCH.parent / f"examples/{name}.c", transport, heap="16M", flags=flags)
+        return sides(launches, 2, "", expected=": correct")
+
     for transport in TRANSPORTS:
-        built = [
-            session.libraries.shmem(BENCH.parent / f"examples/{name}.c", transport, heap="16M", flags=flags)
-            for name in EXAMPLES
-        ]
-        every = [_joined(launches[0].name, list(zip(EXAMPLES, map(_example, launches)))) for launches in zip(*built)]
+        by_library = zip(*(example(name, transport) for name in EXAMPLES))
+        every = [_joined(examples[0].name, list(zip(EXAMPLES, examples))) for examples in by_library]
         report.compare(f"programs-{transport}", every, dict.fromkeys(EXAMPLES, 1.0), session.runs, "Open MPI")
 
 
-def _on_two_cpus(launch: Launch, ranks: int, arguments: str) -> Side:
-    first, second = two_cpus()
-    return printing(launch.name, f"taskset -c {first},{second} {launch.command(ranks, arguments)}")
-
-
 def crowding(session: Session, report: Report) -> None:
+    libraries, confined = session.libraries, "taskset -c {},{}".format(*two_cpus())
     # Open MPI yields by itself only if the whole host has too few cores.
     yielding = "--oversubscribe --mca mpi_yield_when_idle 1"
-    launches = session.libraries.shmem(
-        BENCH / "shmem_sweep.c", "shm", heap="16M", mpi=yielding, tuned=False, bound=False
-    )
+    launches = libraries.shmem(BENCH / "shmem_sweep.c", "shm", heap="16M", mpi=yielding, tuned=False, bound=False)
     for pes in CROWDS:
-        every = [_on_two_cpus(launch, pes, f"{CROWD_BATCH_MS} 8 barrier reduce") for launch in launches]
-        renamed = [_renamed(side, {"barrier/8": "barrier", "reduce/8": "reduce_8"}) for side in every]
+        every = [_renamed(side) for side in sides(launches, pes, f"{CROWD_BATCH_MS} 8 barrier reduce", confined)]
         halves = {"barrier": 0.5, "reduce_8": 0.5}
-        report.compare(f"crowding, {pes} PEs on two CPUs", renamed, halves, session.runs, "Open MPI")
-    every = [_on_two_cpus(launch, 8, "barrier") for launch in session.libraries.gasnet(BENCH / "gex_bench.c", "shm")]
+        report.compare(f"crowding, {pes} PEs on two CPUs", every, halves, session.runs, "Open MPI")
+    every = sides(libraries.gasnet(BENCH / "gex_bench.c", "shm"), 8, "barrier", confined)
     report.compare("crowding, 8 GASNet ranks on two CPUs", every, {"barrier": 1.0}, session.runs, "GASNet")
 
 
-def _renamed(side: Side, names: dict[str, str]) -> Side:
-    return Side(side.name, lambda: {names[row]: ns for row, ns in side.run().items()})
+def _renamed(side: Side) -> Side:
+    """Gives the sweep's rows the names that they have in shmem_bench."""
+    names = {"barrier/8": "barrier", "reduce/8": "reduce_8"}
+    return Side(side.name, lambda: {names.get(row, row): ns for row, ns in side.run().items()})
 
 
 def _against_itself(session: Session, report: Report, title: str, pair: Sequence[Side], target: float) -> None:
-    """Hold the first side's times over the second's against one target."""
+    """Hold the first side's times over the second's against one target. The row no_library is their floor."""
     report.heading(title)
     first, second = map(medians, take_turns(title, pair, session.runs, essential=2))
-    names = pair[0].name, pair[1].name
+    names, floor = (pair[0].name, pair[1].name), second.pop("no_library", None)
     report.ratios(first, [second], dict.fromkeys(second, target), names, names)
+    if floor:
+        report.note(f"With no library the ratio is {first['no_library'] / floor:.3f}.")
 
 
 def threads(session: Session, report: Report) -> None:

@@ -27,8 +27,12 @@ class Session:
 Part = Callable[[Session, Report], None]
 
 
-def sides(launches: Sequence[Launch], ranks: int, arguments: str = "") -> list[Side]:
-    return [printing(launch.name, launch.command(ranks, arguments)) for launch in launches]
+def sides(launches: Sequence[Launch], ranks: int, arguments: str, within: str = "", expected: str = "") -> list[Side]:
+    """Ours is the first. Each launcher runs `within` that tool."""
+    return [
+        printing(launch.name, f"{within} {launch.command(ranks, arguments)}", peer=index > 0, expected=expected)
+        for index, launch in enumerate(launches)
+    ]
 
 
 def prefix_holding(what: str, *kinds: Callable[[Path], bool]) -> Callable[[str], Path]:

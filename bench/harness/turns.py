@@ -27,22 +27,19 @@ def rows(text: str) -> Rows:
     return found
 
 
-class Unfinished(Failure):
-    """A command failed, perhaps after some rows."""
-
-    def __init__(self, why: str, measured: Rows) -> None:
-        super().__init__(why)
-        self.measured = measured
-
-
-def printing(name: str, command: str) -> Side:
-    """A side whose rows a shell command prints."""
+def printing(name: str, command: str, *, peer: bool = False, expected: str = "") -> Side:
+    """A side whose rows a shell command prints, if it also prints what is `expected`."""
 
     def run() -> Rows:
         done = attempt(command)
-        if done.returncode != 0:
-            raise Unfinished(complaint(done), rows(done.stdout))
-        return rows(done.stdout)
+        measured = rows(done.stdout) if expected in done.stdout else {}
+        if done.returncode == 0 and expected in done.stdout:
+            return measured
+        # Some peers crash on their way out.
+        if peer and measured:
+            warn(f"{name} exited with {done.returncode} after {len(measured)} rows, which are kept")
+            return measured
+        raise Failure(done.stdout[-500:] + complaint(done))
 
     return Side(name, run)
 
@@ -54,14 +51,12 @@ def take_turns(title: str, sides: Sequence[Side], runs: int, essential: int = 1)
         for index, side in enumerate(sides):
             progress(f"{title}, run {turn + 1} of {runs}: {side.name}")
             try:
-                measured = side.run()
+                for row, ns in side.run().items():
+                    samples[index][row].append(ns)
             except Failure as failure:
                 if index < essential:
                     raise
-                measured = failure.measured if isinstance(failure, Unfinished) else {}
-                warn(f"{side.name} failed after {len(measured)} rows: {failure}")
-            for row, ns in measured.items():
-                samples[index][row].append(ns)
+                warn(f"{side.name} failed: {failure}")
     return samples
 
 

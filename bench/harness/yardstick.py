@@ -41,11 +41,12 @@ def gex(session: Session, report: Report) -> None:
 
 
 def ucp(session: Session, report: Report) -> None:
+    driver = quoted(BENCH / "perftest-rows")
     for transport in TRANSPORTS:
         name = f"ucp-{transport}"
         every = [
-            printing(tool.name, f"{tool.settings} {quoted(BENCH / 'perftest-rows')} {quoted(tool.program)}")
-            for tool in session.libraries.perftests(transport)
+            printing(tool.name, f"{tool.settings} {driver} {quoted(tool.program)}", peer=index > 0)
+            for index, tool in enumerate(session.libraries.perftests(transport))
         ]
         report.compare(name, every, targets(session, name), session.runs, "UCX")
 
