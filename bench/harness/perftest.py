@@ -36,19 +36,20 @@ class Perftest:
     settings: str
     program: Path
 
-    def run(self, options: str, server_options: str = "") -> list[str]:
+    def run(self, options: str, server_options: str = "", client_under: str = "") -> list[str]:
         """The client's final lines of CSV."""
         port, (server_cpu, client_cpu) = next(_ports), two_cpus()
-        start = f"exec env {self.settings} UCX_NET_DEVICES=lo {LIMITED} {quoted(self.program)} -p {port}"
+        start = f"exec env {self.settings} UCX_NET_DEVICES=lo {LIMITED}"
+        program = f"{quoted(self.program)} -p {port}"
         with subprocess.Popen(
-            f"{start} -c {server_cpu} {server_options}", shell=True, stdout=subprocess.DEVNULL
+            f"{start} {program} -c {server_cpu} {server_options}", shell=True, stdout=subprocess.DEVNULL
         ) as server:
             try:
                 while not _is_listening(port):
                     if server.poll() is not None:
                         raise Failure(f"the server of {self.program} exited with {server.returncode}")
                     time.sleep(0.001)
-                output = call(f"{start} 127.0.0.1 -c {client_cpu} {options} -f -v")
+                output = call(f"{start} {client_under} {program} 127.0.0.1 -c {client_cpu} {options} -f -v")
             except BaseException:
                 server.terminate()
                 raise

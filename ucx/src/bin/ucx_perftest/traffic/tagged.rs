@@ -98,6 +98,8 @@ impl Traffic for Tagged<'_> {
         )
     }
 
+    // bench/counts ends its count of the sends at this call.
+    #[inline(never)]
     fn await_sends(&mut self) -> Result<()> {
         self.sends.make_room(ALL, || self.station.idle(), ignore)
     }
