@@ -92,7 +92,10 @@ pub mod internal {
     pub use crate::config::file::decode as decode_text;
     pub use crate::config::location::{config_files, library_path};
     pub use crate::config::table::{Table, Value, Variable};
-    pub use crate::config::{AnySize, Count, Flag, is_transport_name, take_warnings, transport_name_covers};
+    pub use crate::config::{
+        AnySize, Count, Flag, is_ignored_name, is_transport_name, take_warnings, transport_name_covers,
+    };
+    pub use crate::logging::{enabled as is_logged, write as log};
     pub use crate::memory::{Compose, Direction, Run, copy, copy_pieces};
     pub use crate::sys::biased_lock::{BiasedLock, Guard, enable_bias};
     pub use crate::sys::cpu::Machine;
@@ -102,6 +105,7 @@ pub mod internal {
     pub use crate::sys::shared_file::create as create_shared_file;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};
     pub use crate::sys::yielding::make_way;
+    pub use crate::transport::doorway::Dialler;
     pub use crate::transport::meeting::{Convener, attend};
-    pub use crate::worker::{Pacer, Runs, inquiry, inspect, is_handling};
+    pub use crate::worker::{Pacer, Runs, hold, inquiry, inspect, is_handling, network_only, worker_number};
 }

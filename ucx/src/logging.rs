@@ -38,10 +38,12 @@ pub fn set_level(level: LevelFilter) {
     LEVEL.store(level as usize, Ordering::Relaxed);
 }
 
+/// Whether a line of this level would be printed.
 pub fn enabled(level: Level) -> bool {
     level as usize <= LEVEL.load(Ordering::Relaxed)
 }
 
+/// Prints a line, whatever the level in force.
 #[cold]
 pub fn write(level: Level, text: std::fmt::Arguments<'_>) {
     LOGGER.log(&Record::builder().level(level).args(text).build());

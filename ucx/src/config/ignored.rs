@@ -73,6 +73,7 @@ pub fn names() -> impl Iterator<Item = String> {
     })
 }
 
+/// Whether this is a variable of UCX that has no effect here.
 pub fn contains(name: &str) -> bool {
     let Some(rest) = name.strip_prefix("UCX_") else { return false };
     ABSENT_TRANSPORTS.iter().any(|prefix| rest.starts_with(prefix))

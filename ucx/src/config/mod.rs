@@ -17,6 +17,7 @@ mod values;
 #[cfg(test)]
 mod tests;
 
+pub use ignored::contains as is_ignored_name;
 pub use protocols::Scheme;
 pub use rdma::Wish;
 #[cfg(feature = "verbs")]
@@ -153,6 +154,12 @@ impl Config {
     /// Like [`from_env`](Self::from_env), for a program with defaults of its own.
     pub fn with_env(self) -> Result<Self> {
         self.with(&Sources::read()?)
+    }
+
+    /// Like [`with_env`](Self::with_env), with one more file if it exists, and with variables `PREFIX_UCX_*`.
+    #[doc(hidden)]
+    pub fn with_more_sources(self, file: Option<&std::path::Path>, prefix: Option<&str>) -> Result<Self> {
+        self.with(&Sources::read_with(file, prefix)?)
     }
 
     fn with(mut self, sources: &Sources) -> Result<Self> {

@@ -1,6 +1,7 @@
 //! The texts that the files and the environment give to variables. None is parsed as a value here, so
 //! one that is overridden cannot be in error.
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -32,6 +33,25 @@ impl Sources {
     pub fn read() -> Result<Self> {
         let files = location::config_files().into_iter().map(|path| read_file(&path));
         files.chain([Ok(read_environment())]).collect::<Result<_>>().map(Self)
+    }
+
+    /// Adds a file that only the environment overrides, and above all others the variables `PREFIX_UCX_*`.
+    pub fn read_with(file: Option<&Path>, prefix: Option<&str>) -> Result<Self> {
+        let Self(mut sources) = Self::read()?;
+        if let Some(file) = file {
+            sources.insert(sources.len() - 1, read_file(file)?);
+        }
+        let unprefixed = |(name, text): (OsString, OsString)| {
+            let name = name
+                .to_str()?
+                .strip_prefix(prefix?)?
+                .strip_prefix('_')
+                .filter(|rest| rest.starts_with("UCX_"))?;
+            let place = Some(format!("{}_{name}", prefix?));
+            Some(Setting { name: name.into(), text: text.to_string_lossy().into(), place })
+        };
+        sources.push(std::env::vars_os().filter_map(unprefixed).collect());
+        Ok(Self(sources))
     }
 
     #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The state of operations that have started and whose outcome nobody has taken yet.
 
+use std::collections::VecDeque;
+
 use slab::Slab;
 
 use super::PeerId;
@@ -7,6 +9,7 @@ use super::ledger::Ticket;
 use super::tag_queue::NodeId;
 use crate::error::{Error, Result};
 
+/// A request's slot in its worker's table.
 pub type RequestId = usize;
 
 /// Stands for every peer that has left the table.
@@ -28,14 +31,17 @@ impl Received {
 
 /// Where an operation stands. The error is boxed, since moving a whole one would cost more than a match.
 pub enum Begun {
+    /// It has succeeded.
     Done(Received),
+    /// It has failed.
     Failed(Box<Error>),
+    /// It goes on.
     Pending(RequestId),
 }
 
 impl Begun {
     #[inline]
-    pub fn ended(outcome: Result<()>, received: Received) -> Self {
+    pub(crate) fn ended(outcome: Result<()>, received: Received) -> Self {
         outcome.map_or_else(|error| Self::Failed(error.into()), |()| Self::Done(received))
     }
 }
@@ -84,6 +90,8 @@ struct Slot {
     received: Received,
     /// Nobody will ask for the outcome.
     detached: bool,
+    /// Unless it is zero: what a detached request is listed under when it has finished, instead of ending.
+    token: usize,
 }
 
 #[derive(Default)]
@@ -92,6 +100,8 @@ pub struct Requests {
     /// The first failure at each peer that no request could report. The next flush does.
     unheard: Vec<(PeerId, Error)>,
     parts_ended: u64,
+    /// The watched requests that have an outcome, oldest first.
+    finished: VecDeque<(RequestId, usize)>,
     pub ended_steps: Vec<(Step, Option<Box<Error>>)>,
 }
 
@@ -100,7 +110,7 @@ impl Requests {
     #[inline]
     pub fn start(&mut self, subject: Subject) -> RequestId {
         let (received, detached) = (Received::NOTHING, matches!(subject, Subject::Step(_)));
-        self.slots.insert(Slot { subject, unfinished_parts: 1, error: None, received, detached })
+        self.slots.insert(Slot { subject, unfinished_parts: 1, error: None, received, detached, token: 0 })
     }
 
     /// `None` once the request has an outcome.
@@ -227,10 +237,17 @@ impl Requests {
 
     /// Lets the operation go on unwatched.
     pub fn detach(&mut self, request: RequestId) {
-        self.slots[request].detached = true;
-        if self.slots[request].unfinished_parts > 0 {
-            return;
+        let slot = &mut self.slots[request];
+        slot.detached = true;
+        match *slot {
+            Slot { unfinished_parts: 1.., .. } => {}
+            Slot { token: 0, .. } => self.end_unwatched(request),
+            Slot { token, .. } => self.finished.push_back((request, token)),
         }
+    }
+
+    #[inline(never)]
+    fn end_unwatched(&mut self, request: RequestId) {
         match self.slots.remove(request) {
             Slot { subject: Subject::Step(step), error, .. } => self.ended_steps.push((step, error)),
             // Those are on purpose. An access that the peer's close cuts off is noted with the connection.
@@ -244,5 +261,61 @@ impl Requests {
             }
             _ => {}
         }
+    }
+}
+
+/// The queue of completions.
+impl Requests {
+    /// Has the request listed under `token`, which is not zero, when it has finished. Returns whether it has already.
+    #[inline(always)]
+    pub fn watch(&mut self, request: RequestId, token: usize) -> bool {
+        let slot = &mut self.slots[request];
+        (slot.token, slot.detached) = (token, true);
+        let has_finished = slot.unfinished_parts == 0;
+        if has_finished {
+            self.detach(request);
+        }
+        has_finished
+    }
+
+    #[inline(always)]
+    pub fn has_finished(&self) -> bool {
+        !self.finished.is_empty()
+    }
+
+    /// Ends the request that has been listed longest.
+    #[inline(always)]
+    pub fn next_finished(&mut self) -> Option<(usize, Begun)> {
+        let (request, token) = self.finished.pop_front()?;
+        Some((token, self.take(request)))
+    }
+
+    /// Like `take`, for a watched request, out of its turn.
+    pub fn take_watched(&mut self, request: RequestId) -> Begun {
+        self.unlist(request);
+        self.take(request)
+    }
+
+    /// Like `detach`, for a request that may be watched.
+    pub fn unwatch(&mut self, request: RequestId) {
+        self.unlist(request);
+        self.slots[request].token = 0;
+        self.detach(request);
+    }
+
+    fn unlist(&mut self, request: RequestId) {
+        if let Slot { unfinished_parts: 0, token: 1.., .. } = self.slots[request] {
+            let place = self.finished.iter().rposition(|&(listed, _)| listed == request);
+            self.finished.remove(place.expect("it is watched, and has finished"));
+        }
+    }
+
+    /// Every watched request, with its token.
+    pub fn watched(&self) -> Vec<(RequestId, usize)> {
+        self.slots
+            .iter()
+            .map(|(request, slot)| (request, slot.token))
+            .filter(|&(_, token)| token != 0)
+            .collect()
     }
 }

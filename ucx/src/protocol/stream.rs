@@ -143,6 +143,12 @@ impl Stream {
         }
     }
 
+    /// Cancels every receive but one that a frame is landing in.
+    pub fn cancel_unfilled(&mut self, requests: &mut Requests) {
+        let first = usize::from(self.landing).min(self.readers.len());
+        self.readers.drain(first..).for_each(|reader| stop(reader, requests, &Error::Cancelled));
+    }
+
     /// No more will come. What is buffered can still be read.
     pub fn end(&mut self, requests: &mut Requests, error: &Error) {
         let error = self.end.get_or_insert_with(|| error.clone());

@@ -8,6 +8,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use slab::Slab;
 
+/// An entry's place in its queue.
 pub type NodeId = u32;
 
 const NONE: NodeId = NodeId::MAX;

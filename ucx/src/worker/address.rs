@@ -75,3 +75,23 @@ impl Address {
         names.join(", ")
     }
 }
+
+/// The same address, with only the interfaces that reach other hosts. The rest keep their places, without a name.
+pub fn network_only(bytes: &[u8]) -> Result<Vec<u8>> {
+    let record = Reader::new("address", bytes)?;
+    let is_local =
+        |field: &[u8]| [&b"self\0"[..], b"shm\0", b"cma\0"].iter().any(|name| field.starts_with(name));
+    let fields = [IDENTITY, SPEEDS, INTERFACE]
+        .into_iter()
+        .flat_map(|tag| record.all(tag).map(move |field| (tag, field)));
+    let add = |copy: Writer, (tag, field)| {
+        copy.field(tag, if tag == INTERFACE && is_local(field) { &[0] } else { field })
+    };
+    Ok(fields.fold(Writer::new(), add).finish())
+}
+
+/// A number that tells the worker with this address from every other.
+pub fn worker_number(bytes: &[u8]) -> Result<u64> {
+    let Identity { worker, .. } = Reader::new("address", bytes)?.required(IDENTITY)?;
+    Ok(u64::from_be_bytes(zerocopy::transmute!(worker.context)).wrapping_add(worker.serial.get().into()))
+}

@@ -10,7 +10,7 @@ use super::handle::Worker;
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::logging::{self, emit};
-use crate::memory::{Backing, Buffer, Ipc, Locator, MemoryKind, Region, Registry, RemoteKey, Span};
+use crate::memory::{Backing, Buffer, Ipc, Locator, MemoryKind, Region, Registry, RemoteKey, Span, Usage};
 use crate::protocol::{Destination, Engine};
 use crate::sys::biased_lock::{self, Bias};
 use crate::sys::host::HostId;
@@ -197,8 +197,19 @@ impl Context {
     /// cover bytes while a peer writes them.
     pub unsafe fn register(&self, start: *mut u8, size: usize) -> Result<Region> {
         // SAFETY: the caller's promise.
-        let region = unsafe { self.registrar().add(self.locate(start, size)?.0, Backing::default()) }?;
-        Ok(region.known_to(&self.0.locator, None))
+        unsafe { self.register_buffer(self.locate(start, size)?, true) }
+    }
+
+    /// Like [`register`](Self::register), for memory whose kind is known, and that peers may perhaps only read.
+    ///
+    /// # Safety
+    /// As for `register`, but the memory need be writable only if peers may write it.
+    #[doc(hidden)]
+    pub unsafe fn register_buffer(&self, Buffer(span): Buffer, is_writable: bool) -> Result<Region> {
+        let span = Span { allows: if is_writable { Usage::Write } else { Usage::Read }, ..span };
+        // SAFETY: the caller's promise.
+        let region = unsafe { self.registrar().add(span, Backing::default()) }?;
+        Ok(if is_writable { region.known_to(&self.0.locator, None) } else { region })
     }
 
     /// Like [`register`](Self::register), for host memory that processes on this host can map as well.

@@ -139,7 +139,7 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
+    pub(super) fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
         let mut engine = self.shared().engine.lock();
         let mut happened = self.shared().poll_inline(&mut engine, effort);
         if engine.has_mail(Class::Reply) && handlers::may_nest(Class::Reply) {

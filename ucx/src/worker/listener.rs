@@ -7,7 +7,7 @@ use super::endpoint::Endpoint;
 use super::handle::Worker;
 use crate::error::Result;
 use crate::transport::Effort;
-use crate::transport::doorway::{ListenerId, Visitor};
+use crate::transport::doorway::{Dialler, ListenerId, Visitor};
 
 impl Worker {
     /// Listens for clients on an IPv4 or IPv6 address. With port 0 the system picks one.
@@ -35,7 +35,13 @@ impl Worker {
     /// Makes an endpoint to the worker that the [`Listener`] at this address chooses. It does not wait:
     /// operations are queued until the server has accepted, and fail if it cannot be reached or rejects.
     pub fn dial(&self, server: SocketAddr) -> Result<Endpoint> {
-        let peer = self.shared().engine.lock().dial(server)?;
+        self.dial_as(Dialler::default(), server)
+    }
+
+    /// Like [`dial`](Self::dial), for a client that has more to say about itself.
+    #[doc(hidden)]
+    pub fn dial_as(&self, dialler: Dialler, server: SocketAddr) -> Result<Endpoint> {
+        let peer = self.shared().engine.lock().dial(server, dialler)?;
         Ok(Endpoint::new(self.clone(), peer))
     }
 }
@@ -71,7 +77,9 @@ impl Listener {
         client.expect("the wait had no limit")
     }
 
-    fn take_client(&self) -> Option<Client> {
+    /// The client that has waited longest, without making progress.
+    #[doc(hidden)]
+    pub fn take_client(&self) -> Option<Client> {
         self.worker.shared().engine.lock().doorway().take_visitor(self.id).map(Client)
     }
 }
@@ -100,6 +108,12 @@ impl Client {
     /// Where it calls from.
     pub fn address(&self) -> SocketAddr {
         self.0.address
+    }
+
+    /// What it gave to [`Worker::dial_as`].
+    #[doc(hidden)]
+    pub fn id(&self) -> Option<u64> {
+        self.0.client_id
     }
 
     /// Connects the client to a worker, which need not be the listener's. The client is sent that worker's

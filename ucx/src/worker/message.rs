@@ -147,6 +147,10 @@ impl<'a> Message<'a> {
         Endpoint::retain(self.delivery.worker, self.letter.sender())
     }
 
+    pub(super) fn peer(&self) -> crate::protocol::PeerId {
+        self.letter.sender()
+    }
+
     /// False for a reply.
     #[inline]
     pub fn is_request(&self) -> bool {

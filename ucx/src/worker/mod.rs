@@ -8,6 +8,7 @@ mod draft;
 mod endpoint;
 mod handle;
 mod handlers;
+pub mod hold;
 pub mod inquiry;
 pub mod inspect;
 mod listener;
@@ -25,6 +26,7 @@ mod transfer;
 mod wait;
 mod wake_up;
 
+pub use address::{network_only, worker_number};
 pub use context::{Context, ThreadMode};
 pub use draft::{Draft, Sealed};
 pub use endpoint::Endpoint;

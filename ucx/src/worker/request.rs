@@ -55,6 +55,15 @@ impl<T> Request<T> {
         std::mem::replace(&mut ManuallyDrop::new(self).state, TAKEN)
     }
 
+    /// Leaves the operation to whoever will watch it.
+    pub(super) fn into_begun(self) -> Begun {
+        match self.into_state() {
+            State::Pending(_, id) => Begun::Pending(id),
+            State::Done(received) => Begun::Done(received),
+            State::Failed(error) => Begun::Failed(error),
+        }
+    }
+
     /// The same operation with another output.
     pub(super) fn giving<U>(self, output: fn(Received) -> U) -> Request<U> {
         Request { runs_handlers: self.runs_handlers, state: self.into_state(), output }

@@ -100,14 +100,20 @@ impl Shared {
     pub fn start<T>(&self, operation: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock();
         let result = operation(&mut engine);
+        self.mind_output(&mut engine);
+        result
+    }
+
+    /// What [`start`](Self::start) does after the operation.
+    #[inline(always)]
+    pub fn mind_output(&self, engine: &mut Engine) {
         if engine.has_output() {
             self.output_waiting.store(true, Relaxed);
             self.interrupt(WATCHING);
             if engine.unpushed() >= SENT_BETWEEN_POLLS {
-                self.poll(&mut engine, Effort::Quick);
+                self.poll(engine, Effort::Quick);
             }
         }
-        result
     }
 
     /// Like [`start`](Self::start), for a send that makes no call, unless starting it would take one. Returns whether

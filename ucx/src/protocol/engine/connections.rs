@@ -10,7 +10,7 @@ use crate::protocol::exchange::Callback;
 use crate::protocol::lane::{Extent, Lane};
 use crate::protocol::ports::Port;
 use crate::protocol::rails::{self, Candidate};
-use crate::transport::doorway::{Doorway, Event, Visitor};
+use crate::transport::doorway::{Dialler, Doorway, Event, Visitor};
 use crate::transport::{Cost, Remote, Session, WorkerId};
 
 /// A worker as its address describes it.
@@ -33,9 +33,9 @@ impl Engine {
     }
 
     /// Makes an endpoint that gets its lanes when the listener has answered.
-    pub fn dial(&mut self, server: SocketAddr) -> Result<PeerId> {
+    pub fn dial(&mut self, server: SocketAddr, dialler: Dialler) -> Result<PeerId> {
         let session = Session::dial();
-        self.ports.doorway.dial(server, session.0, self.peers.all.vacant_key())?;
+        self.ports.doorway.dial_as(dialler, server, session.0, self.peers.all.vacant_key())?;
         let id = self.peers.add(None, session);
         Ok(self.open(id))
     }

@@ -72,7 +72,7 @@ impl Engine {
         self.enqueue(id, service.to_owned(), source, hint, None)
     }
 
-    fn enqueue(
+    pub(super) fn enqueue(
         &mut self,
         id: PeerId,
         service: Service,

@@ -1,6 +1,7 @@
 //! The protocol state of one worker, and what moves it on.
 
 mod accesses;
+mod completions;
 mod connections;
 mod flood;
 #[cfg(test)]
@@ -41,6 +42,8 @@ pub struct Engine {
     registrar: Arc<Registrar>,
     epoch: Epoch,
     read_address: AddressReader,
+    /// The flushes that wait for messages to reach a lane. Each holds a reference to its peer.
+    early_flushes: Vec<(PeerId, RequestId)>,
 }
 
 impl Engine {
@@ -67,6 +70,7 @@ impl Engine {
             registrar,
             epoch: 0,
             read_address,
+            early_flushes: Vec::new(),
         })
     }
 

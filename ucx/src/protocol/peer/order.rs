@@ -99,12 +99,12 @@ impl Peer {
 
     /// Whether a message that starts now would overtake nothing that it must follow.
     #[inline]
-    pub(super) fn is_clear(&mut self, io: &mut Io<'_>) -> bool {
+    pub fn is_clear(&mut self, io: &mut Io<'_>) -> bool {
         self.held.is_empty() && self.may_start(io, io.epoch, true) && !self.lane(io.ports, MAIN).has_queue()
     }
 
     /// Adds to the request the parts that wait for all that has been given to the lanes or is held.
-    pub(super) fn flush_lanes(&mut self, io: &mut Io<'_>, extent: Extent, request: RequestId) {
+    pub fn flush_lanes(&mut self, io: &mut Io<'_>, extent: Extent, request: RequestId) {
         match self.held.is_empty() {
             true => self.confirm(io, extent, Some(request)),
             false => self.held.push_back((0, Held::Flush(extent, io.requests.add_part(request)))),

@@ -183,6 +183,14 @@ impl Outbox {
         self.queues[class as usize].back().is_none_or(Send::is_paid)
     }
 
+    /// Whether a send whose request has ended has yet to be given to a lane.
+    pub fn holds_copies(&self) -> bool {
+        self.queues
+            .iter()
+            .flat_map(|queue| queue.iter().take_while(|send| send.paid > 0))
+            .any(|send| send.request.is_none())
+    }
+
     /// The class of a send that waits for credit, and has not begun.
     pub fn unpaid_class(&self, request: RequestId) -> Option<Class> {
         self.position(request)

@@ -92,6 +92,11 @@ impl Tags {
         Some((id, Received { tag, len: arrival.len }))
     }
 
+    /// Whether receiving this message would wait for nothing.
+    pub fn is_whole(&mut self, id: NodeId) -> bool {
+        !matches!(self.arrivals.get(id).1.0.body, Body::Arriving(_) | Body::Offered(_))
+    }
+
     /// Takes a message out of matching. It is then for `receive` or `discard`.
     pub fn set_aside(&mut self, id: NodeId) {
         self.arrivals.set_aside(id);

@@ -20,6 +20,7 @@ const BACKLOG: i32 = 4096;
 /// A client whose hello is complete. Dropping it tells the client that it was rejected.
 pub struct Visitor {
     pub session: u64,
+    pub client_id: Option<u64>,
     pub address: SocketAddr,
     /// Taken on admission.
     pub(super) connection: Option<Box<dyn Carrier>>,

@@ -26,6 +26,7 @@ const SESSION: u8 = 1;
 const ADMITTED: u8 = 2;
 /// Repeated, since the longest address does not fit one field.
 const ADDRESS: u8 = 3;
+const CLIENT_ID: u8 = 4;
 
 /// How many more bytes complete the message that starts with `received`.
 pub fn missing(received: &[u8], limit: usize) -> Result<usize> {
@@ -50,8 +51,14 @@ fn open<'a>(what: &'static str, message: &'a [u8]) -> Result<Reader<'a>> {
     Reader::new(what, message.get(PREFIX_LEN..).unwrap_or_default())
 }
 
+#[cfg(test)]
 pub fn hello(session: u64) -> Vec<u8> {
-    seal(Writer::new().field(SESSION, &session.to_le_bytes()))
+    hello_from(None, session)
+}
+
+pub fn hello_from(client_id: Option<u64>, session: u64) -> Vec<u8> {
+    let record = Writer::new().field(SESSION, &session.to_le_bytes());
+    seal(client_id.into_iter().fold(record, |record, id| record.field(CLIENT_ID, &id.to_le_bytes())))
 }
 
 pub fn admission(address: &[u8]) -> Vec<u8> {
@@ -70,8 +77,17 @@ pub fn parse_hello(message: &[u8]) -> Result<u64> {
 
 /// The same, for a hello that zeros follow.
 pub fn parse_padded_hello(padded: &[u8]) -> Result<u64> {
+    parse_hello(unpadded(padded)?)
+}
+
+/// The id in a hello, padded or not, if it has one.
+pub fn parse_client_id(hello: &[u8]) -> Option<u64> {
+    open("hello", unpadded(hello).ok()?).ok()?.optional(CLIENT_ID).ok()?.map(u64::from_le_bytes)
+}
+
+fn unpadded(padded: &[u8]) -> Result<&[u8]> {
     let len = PREFIX_LEN + missing(padded.get(..PREFIX_LEN).ok_or_else(foreign)?, MAX_HELLO)?;
-    parse_hello(padded.get(..len).ok_or_else(foreign)?)
+    padded.get(..len).ok_or_else(foreign)
 }
 
 /// The address in a whole admission, or `None` for a rejection.

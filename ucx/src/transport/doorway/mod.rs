@@ -50,6 +50,15 @@ pub enum Event {
     Ended { owner: usize, reason: String, rejected: bool },
 }
 
+/// What a client may settle about its call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dialler {
+    /// For the server's program.
+    pub id: Option<u64>,
+    /// The address to call from, by TCP.
+    pub from: Option<SocketAddr>,
+}
+
 /// A connection whose hello is not complete.
 struct Caller {
     listener: ListenerId,
@@ -61,8 +70,8 @@ struct Line {
     owner: usize,
     connection: Box<dyn Carrier>,
     stage: Stage,
-    /// While it dials through the gate: the session to dial by TCP if that leads nowhere.
-    fallback: Option<u64>,
+    /// While it dials through the gate: how to dial by TCP if that leads nowhere.
+    fallback: Option<(Dialler, u64)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -162,26 +171,47 @@ impl Doorway {
         Ok(())
     }
 
-    /// Fails only for want of a socket. A failure to connect comes as an event.
+    #[cfg(test)]
     pub fn dial(&mut self, server: SocketAddr, session: u64, owner: usize) -> Result<()> {
-        let Some(connection) = self.gate.as_ref().and_then(|gate| gate.dial(server)) else {
-            return self.dial_by_tcp(server, session, owner);
+        self.dial_as(Dialler::default(), server, session, owner)
+    }
+
+    /// Fails only for want of a socket. A failure to connect comes as an event.
+    pub fn dial_as(
+        &mut self,
+        dialler: Dialler,
+        server: SocketAddr,
+        session: u64,
+        owner: usize,
+    ) -> Result<()> {
+        let gate = self.gate.as_ref().filter(|_| dialler.from.is_none());
+        let Some(connection) = gate.and_then(|gate| gate.dial(server)) else {
+            return self.dial_by_tcp(dialler, server, session, owner);
         };
         self.watch_next_line(connection.as_fd(), owner)?;
         self.open(
-            Line { owner, connection, stage: Stage::Dialling, fallback: Some(session) },
-            message::hello(session),
+            Line { owner, connection, stage: Stage::Dialling, fallback: Some((dialler, session)) },
+            message::hello_from(dialler.id, session),
         );
         Ok(())
     }
 
-    fn dial_by_tcp(&mut self, server: SocketAddr, session: u64, owner: usize) -> Result<()> {
+    fn dial_by_tcp(
+        &mut self,
+        dialler: Dialler,
+        server: SocketAddr,
+        session: u64,
+        owner: usize,
+    ) -> Result<()> {
         let socket = Socket::new(server).attempting(format_args!("open a socket to {server}"))?;
+        if let Some(from) = dialler.from {
+            rustix::net::bind(&socket, &from).attempting(format_args!("call from {from}"))?;
+        }
         self.watch_next_line(socket.as_fd(), owner)?;
         let connection = Box::new(Connection::dial(socket, server));
         self.open(
             Line { owner, connection, stage: Stage::Dialling, fallback: None },
-            message::hello(session),
+            message::hello_from(dialler.id, session),
         );
         Ok(())
     }
@@ -200,6 +230,13 @@ impl Doorway {
         self.poller.update(line.connection.as_fd(), index as u64, line.connection.has_unsent());
         self.by_owner.insert(line.owner, index);
         self.lines.insert(line);
+    }
+
+    /// This end of an owner's line, if that is a socket, and the other end.
+    pub fn ends(&self, owner: usize) -> Option<(Option<SocketAddr>, SocketAddr)> {
+        let connection = &self.lines[*self.by_owner.get(&owner)?].connection;
+        let here = rustix::net::getsockname(connection.as_fd()).ok().and_then(|here| here.try_into().ok());
+        Some((here, connection.peer()))
     }
 
     /// No event follows.
@@ -229,9 +266,12 @@ impl Doorway {
         let Some((mut connection, hello)) = porch.and_then(|porch| porch.next_caller()) else { return };
         let address = connection.peer();
         match message::parse_padded_hello(&hello).inspect_err(|_| connection.reject()) {
-            Ok(session) => {
-                listener.waiting.push_back(Visitor { session, address, connection: Some(connection) })
-            }
+            Ok(session) => listener.waiting.push_back(Visitor {
+                session,
+                client_id: message::parse_client_id(&hello),
+                address,
+                connection: Some(connection),
+            }),
             Err(error) => emit!(Debug, "dropped the caller at {address}: {error}"),
         }
         listener.watch_if_room(&self.poller);
@@ -287,12 +327,14 @@ impl Doorway {
         let Some(hello) = caller.connection.receive(MAX_HELLO).transpose() else { return };
         let Caller { listener, mut connection } = self.remove_caller(token).expect("it was just heard");
         let address = connection.peer;
+        let client_id = hello.as_deref().ok().and_then(message::parse_client_id);
         // The rejection shows a client of another release which version this is.
         match hello.and_then(|hello| message::parse_hello(&hello).inspect_err(|_| connection.reject())) {
             Ok(session) => {
                 let listener = &mut self.listeners[listener];
                 listener.waiting.push_back(Visitor {
                     session,
+                    client_id,
                     address,
                     connection: Some(Box::new(connection)),
                 });
@@ -316,10 +358,10 @@ impl Doorway {
         let peer = connection.peer();
         let answer = match (answer, fallback) {
             (Err(Error::Rejected(_)), _) => Ok(None),
-            (Err(Error::Unreachable(reason)), Some(session)) => {
+            (Err(Error::Unreachable(reason)), Some((dialler, session))) => {
                 emit!(Info, "dialling {peer} by TCP: {reason}");
                 self.hang_up(owner);
-                let reason = self.dial_by_tcp(peer, session, owner).err()?.to_string();
+                let reason = self.dial_by_tcp(dialler, peer, session, owner).err()?.to_string();
                 return Some(Event::Ended { owner, reason, rejected: false });
             }
             (answer, _) => answer,

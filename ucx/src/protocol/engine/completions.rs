@@ -1,0 +1,125 @@
+//! What a program needs that never waits for a request, and hears of each from a queue instead.
+
+use super::{Engine, Started};
+use crate::config::Scheme;
+use crate::error::{Error, Result};
+use crate::memory::{Layout, RawSource};
+use crate::protocol::PeerId;
+use crate::protocol::choice::{Case, Family, Hint, Protocol};
+use crate::protocol::lane::Extent;
+use crate::protocol::peer::Service;
+use crate::protocol::requests::{Begun, RequestId, Requests, Subject};
+use crate::protocol::tag_queue::NodeId;
+use crate::transport::Attributes;
+
+impl Engine {
+    #[inline(always)]
+    pub fn requests(&mut self) -> &mut Requests {
+        &mut self.requests
+    }
+
+    /// Keeps a success from being heard of before the completions that are queued.
+    pub fn in_turn(&mut self, begun: Begun) -> Begun {
+        if !matches!(begun, Begun::Done(_)) || !self.requests.has_finished() {
+            return begun;
+        }
+        let request = self.requests.start(Subject::Matched);
+        self.requests.finish_part(request);
+        Begun::Pending(request)
+    }
+
+    pub fn is_whole(&mut self, arrival: NodeId) -> bool {
+        self.exchange.tags.is_whole(arrival)
+    }
+
+    /// Does what a first send would, so that a short one can leave at once as soon as the link is there.
+    pub fn prepare(&mut self, id: PeerId, family: Family, hint: Hint) -> Result<()> {
+        self.status(id)?;
+        self.with_peer(id, |peer, io| {
+            if !peer.lanes.is_empty() {
+                peer.choose(io, Case { family, hint, layout: Layout::Contiguous }, 0);
+                peer.is_clear(io);
+            }
+        });
+        Ok(())
+    }
+
+    /// Like `send`, by the rendezvous that the longest message would take.
+    pub fn send_by_rendezvous(
+        &mut self,
+        id: PeerId,
+        service: Service<&[u8]>,
+        source: RawSource,
+    ) -> Result<Started> {
+        self.status(id)?;
+        let case = Case { family: service.family(), hint: Hint::Default, layout: source.layout() };
+        let chosen = self
+            .with_peer(id, |peer, io| (!peer.lanes.is_empty()).then(|| peer.choose(io, case, usize::MAX)));
+        let scheme = match chosen {
+            Some(Protocol::Rendezvous(scheme)) if source.len() > 0 => scheme,
+            _ => Scheme::Pipelined,
+        };
+        self.enqueue(id, service.to_owned(), source, case.hint, Some(Protocol::Rendezvous(scheme)))
+    }
+
+    /// Like a flush of accesses, but it also waits for a dialled connection to be made, and for the arrival of
+    /// every message whose send has completed. It never waits for the peer's program to receive one.
+    pub fn flush_sent(&mut self, id: PeerId) -> Result<Started> {
+        let peer = &mut self.peers.all[id];
+        match &peer.failure {
+            // A connection that was never made has lost nothing, and yet has failed.
+            Some(error) if peer.worker.is_none() => return Err(error.clone()),
+            Some(_) => return self.flush_peer(id, Extent::Accesses),
+            None => peer.references += 1,
+        }
+        let request = self.requests.start(Subject::Flush(Some(id)));
+        if !self.resume_flush(id, request) {
+            self.early_flushes.push((id, request));
+        }
+        self.started(request)
+    }
+
+    #[inline(always)]
+    pub fn has_early_flushes(&self) -> bool {
+        !self.early_flushes.is_empty()
+    }
+
+    #[cold]
+    pub fn resume_early_flushes(&mut self) {
+        let mut flushes = std::mem::take(&mut self.early_flushes);
+        flushes.retain(|&(id, request)| !self.resume_flush(id, request));
+        self.early_flushes = flushes;
+    }
+
+    /// Returns whether the lanes have taken the flush over, or it has failed.
+    fn resume_flush(&mut self, id: PeerId, request: RequestId) -> bool {
+        let peer = &self.peers.all[id];
+        match &peer.failure {
+            Some(error) => self.requests.fail_part(request, error),
+            None if peer.lanes.is_empty() || peer.outbox.holds_copies() => return false,
+            None => {
+                self.with_peer(id, |peer, io| peer.flush_lanes(io, Extent::AccessesAndMessages, request));
+                self.requests.finish_part(request);
+            }
+        }
+        self.release(id);
+        true
+    }
+
+    /// Has the receives on a stream end with `Cancelled`, and with `everything` all other operations too.
+    pub fn cancel_on(&mut self, id: PeerId, everything: bool) {
+        let peer = &mut self.peers.all[id];
+        if everything {
+            self.ports.push();
+            peer.failure.get_or_insert(Error::Cancelled);
+        } else {
+            peer.stream.cancel_unfilled(&mut self.requests);
+        }
+    }
+
+    /// The transports of a connection. The first carries messages.
+    pub fn rails(&self, id: PeerId) -> Vec<Attributes> {
+        let peer = &self.peers.all[id];
+        if peer.lanes.is_empty() { Vec::new() } else { peer.path(&self.ports).rails }
+    }
+}
