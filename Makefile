@@ -45,6 +45,7 @@ include tests/cluster/cluster.mk
 include tests/adversity/adversity.mk
 include tests/soak/soak.mk
 include bench/bench.mk
+include ucx/capi/ucp.mk
 
 all: $(PROGRAMS) $(HEADERS) $(LIBRARIES) $(LINKS)
 

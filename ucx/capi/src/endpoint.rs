@@ -1,0 +1,320 @@
+//! Endpoints: making, flushing and closing them, and reporting their failure.
+
+use std::collections::btree_map::Entry;
+use std::ffi::{c_uint, c_void};
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ucx::Error;
+use ucx::internal::Dialler;
+use ucx::internal::hold::{Label, PeerId, SENT, adopt, peer_of};
+
+use crate::abi::{Masked, Name, Out, Text, name_or_address, only_bits, show};
+use crate::context::Feature;
+use crate::datatype::{BYTES, Data};
+use crate::launch::{self, FLAGS, NEVER_REQUEST, await_outcome, launch};
+use crate::listener::Caller;
+use crate::request::{Callback, Kind};
+use crate::socket_address::SocketAddress;
+use crate::status::{Result, Status, StatusPointer, pointer, status};
+use crate::worker::{ADDRESS, Anchor, Worker};
+
+const CLIENT_SERVER: c_uint = 1 << 0;
+const NO_LOOPBACK: c_uint = 1 << 1;
+const SEND_CLIENT_ID: c_uint = 1 << 2;
+
+const ERRORS_OF_PEER: c_uint = 1;
+const CLOSE_BY_FORCE: u32 = 1;
+
+type ErrorCallback = Option<unsafe extern "C" fn(*mut c_void, *const Endpoint, Status)>;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ErrorHandler {
+    callback: ErrorCallback,
+    argument: *mut c_void,
+}
+
+masked! { "ucp_ep_params_t" Params(u64) {
+    address: *const u8 = 0,
+    error_mode: c_uint = 1,
+    error_handler: ErrorHandler = 2,
+    user_data: *mut c_void = 3,
+    flags: c_uint = 5,
+    server: SocketAddress = 4,
+    caller: *mut Caller = 6,
+    name: Text = 7,
+    local: SocketAddress = 8,
+}}
+
+/// Its worker owns it.
+pub struct Endpoint {
+    worker: Anchor,
+    pub peer: PeerId,
+    pub inner: ucx::Endpoint,
+    /// Tells it from a later one with the same `peer`.
+    serial: u64,
+    settings: Mutex<Settings>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    on_error: ErrorCallback,
+    pub user_data: *mut c_void,
+    pub name: Name,
+}
+
+pub struct Failure {
+    peer: PeerId,
+    serial: u64,
+    error: Error,
+}
+
+impl Endpoint {
+    /// Gives a connection its handle, unless it has one: an active message may have come on it before the client
+    /// connected.
+    pub fn of<'a>(worker: &Worker, inner: ucx::Endpoint) -> &'a Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let (peer, serial) = (peer_of(&inner), SERIAL.fetch_add(1, Relaxed));
+        let settings = Mutex::new(Settings { on_error: None, user_data: null_mut(), name: Name::default() });
+        // It must not be dropped under the lock.
+        let mut spare = Some(Box::new(Self { worker: worker.anchor(), peer, inner, serial, settings }));
+        let entered = worker.enter();
+        entered.state.stream_scan.forget();
+        let endpoint = match entered.state.endpoints.entry(peer) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                *place.insert(NonNull::from(Box::leak(spare.take().expect("it was just made"))))
+            }
+        };
+        drop(entered);
+        // SAFETY: it stays until the client closes it.
+        unsafe { endpoint.as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn worker<'a>(&self) -> &'a Worker {
+        self.worker.get()
+    }
+
+    pub fn settings(&self) -> MutexGuard<'_, Settings> {
+        self.settings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `is_watched` makes the connection now, so that a peer that is dead is noticed.
+    fn adjust(&self, params: Masked<Params>, is_watched: bool) {
+        let mut settings = self.settings();
+        if let Some(ErrorHandler { callback, argument }) = params.error_handler().get() {
+            (settings.on_error, settings.user_data) = (callback, argument);
+        }
+        settings.user_data = params.user_data().get().unwrap_or(settings.user_data);
+        if params.name().is_present() || settings.name[0] == 0 {
+            settings.name = name_or_address(params.name(), self);
+        }
+        let is_watched = is_watched || settings.on_error.is_some();
+        drop(settings);
+        self.watch(is_watched);
+    }
+
+    pub fn watch(&self, connects: bool) {
+        let Self { worker, peer, serial, .. } = *self;
+        // The client hears of it after the completions, which may be those of the peer's last messages.
+        let note = move |error| {
+            worker.get().enter().state.chores.failures.push_back(Failure { peer, serial, error })
+        };
+        if connects { self.inner.on_error(note) } else { self.inner.on_error_once_used(note) }
+    }
+
+    /// A tagged message, or part of the stream.
+    pub fn send(
+        &self,
+        feature: Feature,
+        label: Label<'_>,
+        data: Data,
+        params: Masked<launch::Params>,
+    ) -> StatusPointer {
+        pointer(|| {
+            let (worker, peer) = (self.worker(), self.peer);
+            worker.context.require(feature)?;
+            let (ranges, job) = data.resolve(&worker.context, params, Kind::Send, true)?;
+            let source = ranges.source();
+            launch(worker, params, job, |hold| match params.has(NEVER_REQUEST) {
+                true => hold
+                    .try_send(peer, label, source, params.hint())?
+                    .then_some(SENT)
+                    .ok_or(Status::NO_RESOURCE),
+                false => Ok(hold.send(peer, label, source, params.hint())),
+            })
+        })
+    }
+}
+
+/// Runs the error handlers that are due, and returns whether there were any.
+pub fn report_failures(worker: &Worker) -> bool {
+    let mut has_reported = false;
+    loop {
+        let entered = worker.enter();
+        let Some(Failure { peer, serial, error }) = entered.state.chores.failures.pop_front() else {
+            return has_reported;
+        };
+        // SAFETY: an endpoint leaves the table before it is freed.
+        let found = entered.state.endpoints.get(&peer).map(|endpoint| unsafe { endpoint.as_ref() });
+        let Some(endpoint) = found.filter(|endpoint| endpoint.serial == serial) else { continue };
+        let (Settings { on_error, user_data, name }, endpoint) =
+            (*endpoint.settings(), std::ptr::from_ref(endpoint));
+        drop(entered);
+        has_reported = true;
+        match on_error {
+            // SAFETY: the client's function gets what it expects.
+            Some(callback) => unsafe { callback(user_data, endpoint, error.into()) },
+            None if error == Error::Closed => {}
+            None => say!(Warn, "endpoint {} has failed, and has no error handler: {error}", show(&name)),
+        }
+    }
+}
+
+/// # Safety
+/// The address, or the request for a connection, must be valid.
+unsafe fn connect(worker: &Worker, params: Masked<Params>) -> Result<ucx::Endpoint> {
+    let flags = params.flags().get().unwrap_or(0);
+    only_bits(
+        flags.into(),
+        (CLIENT_SERVER | NO_LOOPBACK | SEND_CLIENT_ID).into(),
+        "the flags of an endpoint",
+    )?;
+    if flags & CLIENT_SERVER != 0 {
+        let server = params.server().get().ok_or_else(|| invalid!("a client's endpoint needs sockaddr"))?;
+        let from = params.local().get().map(SocketAddress::parse).transpose()?;
+        let id = (flags & SEND_CLIENT_ID != 0).then_some(worker.client_id);
+        return Ok(worker.inner.dial_as(Dialler { id, from }, server.parse()?)?);
+    }
+    let address = params.address().get().ok_or_else(|| {
+        invalid!(
+            "an endpoint needs an address, a conn_request, or sockaddr with UCP_EP_PARAMS_FLAGS_CLIENT_SERVER"
+        )
+    })?;
+    // SAFETY: the caller's promise.
+    let address = unsafe { ADDRESS.open(address) }?;
+    if flags & NO_LOOPBACK != 0 && address == worker.inner.address() {
+        return Err(unsupported!("UCP_EP_PARAMS_FLAGS_NO_LOOPBACK with the worker's own address"));
+    }
+    if params.local().is_present() {
+        return Err(invalid!("local_sockaddr is only for a client's endpoint"));
+    }
+    Ok(worker.inner.connect(address)?)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucp_ep_create(
+    worker: &Worker,
+    params: Masked<Params>,
+    out: Out<*const Endpoint>,
+) -> Status {
+    status(|| {
+        params.check()?;
+        // SAFETY: the client gives the request up, whatever the outcome.
+        let caller = params
+            .caller()
+            .get()
+            .filter(|caller| !caller.is_null())
+            .map(|caller| unsafe { Box::from_raw(caller) });
+        let error_mode = params.error_mode().get().unwrap_or(0);
+        if error_mode > ERRORS_OF_PEER {
+            return Err(unsupported!("error handling mode {error_mode}"));
+        }
+        let inner = match caller {
+            Some(caller) => caller.accept(&worker.inner)?,
+            // SAFETY: the caller's promise.
+            None => unsafe { connect(worker, params) }?,
+        };
+        let endpoint = Endpoint::of(worker, inner);
+        endpoint.adjust(params, error_mode == ERRORS_OF_PEER);
+        out.set(endpoint);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_modify_nb(endpoint: &Endpoint, params: Masked<Params>) -> StatusPointer {
+    pointer(|| {
+        params.check()?;
+        if params.address().is_present() || params.server().is_present() || params.error_mode().is_present() {
+            return Err(invalid!("the peer and the error handling mode of an endpoint cannot be changed"));
+        }
+        endpoint.adjust(params, false);
+        Ok(Status::OK.pointer())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucp_ep_close_nbx(
+    endpoint: *mut Endpoint,
+    params: Masked<launch::Params>,
+) -> StatusPointer {
+    pointer(|| {
+        params.validate()?;
+        let flags = params.flags().get().unwrap_or(0);
+        only_bits(flags.into(), CLOSE_BY_FORCE.into(), "the flags of a close")?;
+        let by_force = flags == CLOSE_BY_FORCE;
+        params.allows_request_unless(|| by_force)?;
+        // SAFETY: the caller's promise.
+        let (worker, peer) = unsafe { ((*endpoint).worker(), (*endpoint).peer) };
+        let mut entered = worker.enter();
+        entered.state.endpoints.remove(&peer);
+        entered.hold.cancel_on(peer, by_force);
+        drop(entered);
+        // SAFETY: the worker has just given it up, and so has the client.
+        let Endpoint { inner, .. } = *unsafe { Box::from_raw(endpoint) };
+        let begun = if by_force { (inner.close_by_force(), SENT).1 } else { adopt(Ok(inner.start_close())) };
+        crate::rma::conclude_flush(worker, params, |_| begun)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_flush_nbx(endpoint: &Endpoint, params: Masked<launch::Params>) -> StatusPointer {
+    let (worker, peer) = (endpoint.worker(), endpoint.peer);
+    pointer(|| {
+        params
+            .validate()
+            .and_then(|()| crate::rma::conclude_flush(worker, params, |hold| hold.flush_sent(peer)))
+    })
+}
+
+// The older forms.
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucp_ep_close_nb(endpoint: *mut Endpoint, mode: c_uint) -> StatusPointer {
+    const MODE_FORCE: c_uint = 0;
+    let params = launch::Params {
+        mask: FLAGS,
+        flags: if mode == MODE_FORCE { CLOSE_BY_FORCE } else { 0 },
+        ..launch::Params::NONE
+    };
+    // SAFETY: the caller's promise.
+    params.pass(|params| unsafe { ucp_ep_close_nbx(endpoint, params) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucp_disconnect_nb(endpoint: *mut Endpoint) -> StatusPointer {
+    // SAFETY: the caller's promise.
+    launch::Params::NONE.pass(|params| unsafe { ucp_ep_close_nbx(endpoint, params) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucp_ep_destroy(endpoint: *mut Endpoint) {
+    // SAFETY: the caller's promise, and the request is new.
+    unsafe { await_outcome((*endpoint).worker(), ucp_disconnect_nb(endpoint)) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_flush_nb(endpoint: &Endpoint, _flags: c_uint, callback: Callback) -> StatusPointer {
+    launch::Params::older(BYTES, callback, 0).pass(|params| ucp_ep_flush_nbx(endpoint, params))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_flush(endpoint: &Endpoint) -> Status {
+    // SAFETY: the request is new.
+    unsafe { await_outcome(endpoint.worker(), ucp_ep_flush_nb(endpoint, 0, None)) }
+}
