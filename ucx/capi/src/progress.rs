@@ -7,6 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Instant;
 
+use ucx::internal::make_way;
+
 use crate::endpoint::{self, Failure};
 use crate::listener::{self, Listener};
 use crate::request::{Outcome, Request};
@@ -108,7 +110,7 @@ fn do_chores(worker: &Worker, is_idle: bool) -> bool {
         *calls = 2 * CALLS_BETWEEN_YIELDS - 1;
         since.inspect(|since| entered.hold.warn_of_flood(since.elapsed()));
         drop(entered);
-        std::thread::yield_now();
+        make_way();
     }
     endpoint::report_failures(worker) | listener::serve_clients(worker)
 }
