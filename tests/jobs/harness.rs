@@ -70,7 +70,11 @@ pub fn compile(source: &str, flags: &[&str]) -> PathBuf {
 
 /// The words that `pkg-config` prints about the installed tree.
 pub fn pkg_config(arguments: &[&str]) -> Vec<String> {
-    let directory = prefix().join("lib/pkgconfig");
+    pkg_config_in(prefix(), arguments)
+}
+
+pub fn pkg_config_in(prefix: &Path, arguments: &[&str]) -> Vec<String> {
+    let directory = prefix.join("lib/pkgconfig");
     let query = Run::new("pkg-config").with(&[("PKG_CONFIG_LIBDIR", directory.to_str().unwrap())]);
     let printed = query.args(arguments).finish().expect_status(0).stdout;
     // A space within a word is escaped.

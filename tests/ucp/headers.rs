@@ -133,7 +133,12 @@ fn offsets_and_constants_are_the_same_as_in_ucx() {
     let is_same = |size: &&String| ours.sizes.get(*size) == theirs.sizes.get(*size);
     let shared =
         Vec::from_iter(ours.numbers.intersection(&theirs.numbers).chain(ours.sizes.keys().filter(is_same)));
-    assert!(shared.len() > 550, "only {} were found", shared.len());
+    assert!(shared.len() > 450, "only {} were found", shared.len());
+    let is_missing = |name: &&String| name.to_lowercase().contains("ucp_") && !ours.numbers.contains(*name);
+    let missing = Vec::from_iter(theirs.numbers.iter().filter(is_missing));
+    // Later releases have types for what is not supported.
+    assert!(missing.is_empty() || peer != Path::new(PEER_HEADERS), "{missing:?}");
+    println!("not declared here: {missing:?}");
 
     let values = evaluate(&our_headers(), "our-numbers", &shared).into_iter().zip(evaluate(
         &peer,

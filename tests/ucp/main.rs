@@ -33,8 +33,7 @@ fn has_peer_headers() -> bool {
 }
 
 fn flags_of(packages: &[&str]) -> Vec<String> {
-    let path = format!("--with-path={}", libraries().join("pkgconfig").display());
-    harness::pkg_config(&[&[&*path, "--cflags", "--libs"], packages].concat())
+    harness::pkg_config_in(&prefix().join("ucp"), &[&["--cflags", "--libs"], packages].concat())
 }
 
 /// Compiles `tests/c/ucp/NAME.c`. No two tests may ask for the same `variant` of one.

@@ -47,7 +47,7 @@ fn check(settings: Settings, transport: &str) {
         for (_, summary) in summaries {
             let counts =
                 Vec::from_iter(summary.split_whitespace().filter_map(|word| word.parse::<u64>().ok()));
-            assert!(matches!(counts[..], [RING_MESSAGES.., RING_MESSAGES.., 1..]), "{summary}");
+            assert!(matches!(counts[..], [(RING_MESSAGES..), (RING_MESSAGES..), (1..)]), "{summary}");
         }
     }
 }

@@ -52,12 +52,15 @@ static void settings(void) {
     ucp_config_release(config);
 }
 
-static const char *transport_of(ucp_ep_h ep) {
+static void expect_transport(ucp_ep_h ep, const char *name) {
+    PRINTS(ucp_ep_print_info(ep, stream), name);
+#if RECENT
     ucp_transport_entry_t entries[4];
     ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
                           .transports = {entries, 4, sizeof *entries}};
-    CHECK(ucp_ep_query(ep, &attr) == UCS_OK && attr.transports.num_entries == 1 && *entries[0].device_name);
-    return entries[0].transport_name;
+    CHECK(ucp_ep_query(ep, &attr) == UCS_OK && attr.transports.num_entries == 1);
+    CHECK(!strcmp(entries[0].transport_name, name) && *entries[0].device_name);
+#endif
 }
 
 static uint64_t uid_of(ucp_worker_h worker, uint32_t flags, ucp_ep_h *ep) {
@@ -109,15 +112,13 @@ int main(void) {
               UCS_PTR_STATUS(UCS_STATUS_PTR(code)) == code);
     }
     CHECK(UCS_PTR_IS_ERR(UCS_STATUS_PTR(UCS_ERR_LAST)) && !UCS_PTR_IS_PTR(UCS_STATUS_PTR(UCS_ERR_LAST)));
-    CHECK(!strcmp(ucs_memory_type_names[UCS_MEMORY_TYPE_ROCM], "rocm"));
     settings();
 
     begin_with((ucp_worker_params_t){.field_mask = UCP_WORKER_PARAM_FIELD_NAME, .name = "toiler"});
     ucp_ep_h far;
     CHECK(uid_of(b.worker, UCP_WORKER_ADDRESS_FLAG_NET_ONLY, &far) == uid_of(b.worker, 0, NULL));
     CHECK(uid_of(a.worker, 0, NULL) != uid_of(b.worker, 0, NULL));
-    CHECK(!strcmp(transport_of(far), "tcp") &&
-          !strcmp(transport_of(a.ep), getenv("UCX_TLS") ? "tcp" : "shm"));
+    expect_transport(far, "tcp"), expect_transport(a.ep, getenv("UCX_TLS") ? "tcp" : "shm");
     OK(finish(ucp_tag_send_nbx(far, sent, 1, 2, PLAIN)));
     OK(finish(ucp_tag_recv_nbx(b.worker, received, 1, 2, EXACT, PLAIN)));
     PRINTS(ucp_ep_print_info(far, stream), "by network");
@@ -131,6 +132,7 @@ int main(void) {
     OK(finish(ucp_ep_close_nbx(far, PLAIN)));
     nothing_beyond_the_mask_is_touched();
 #if RECENT
+    CHECK(!strcmp(ucs_memory_type_names[UCS_MEMORY_TYPE_ROCM], "rocm"));
     OK(finish(ucp_request_alloc(a.worker)));
 #endif
     free(text);

@@ -138,8 +138,8 @@ impl Text {
 pub type Name = [u8; 32];
 
 /// The name that the client gave, as far as it fits, or else the object's address.
-pub fn name_or_address<T>(given: Field<Text>, object: *const T) -> Name {
-    let text = given.get().and_then(Text::get).unwrap_or_else(|| format!("{object:p}"));
+pub fn name_from<T>(given: Option<Text>, object: *const T) -> Name {
+    let text = given.and_then(Text::get).unwrap_or_else(|| format!("{object:p}"));
     let (mut name, len) = (Name::default(), text.len().min(size_of::<Name>() - 1));
     name[..len].copy_from_slice(&text.as_bytes()[..len]);
     name

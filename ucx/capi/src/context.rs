@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ucx::internal::{inspect, library_path};
 use ucx::{Buffer, Config, MemoryKind};
 
-use crate::abi::{Masked, Name, Out, Text, name_or_address, only_bits};
+use crate::abi::{Masked, Name, Out, Text, name_from, only_bits};
 use crate::config;
 use crate::request::Request;
 use crate::status::{Result, Status, status};
@@ -166,7 +166,7 @@ extern "C" fn ucp_init_version(
         only_bits(features, (1 << FEATURE_NAMES.len()) - 1, "the features")?;
         let is_shared = params.workers_are_shared().get().is_some_and(|shared| shared != 0);
         context.set(Arc::into_raw(Arc::new_cyclic(|this| Context {
-            name: name_or_address(params.name(), this.as_ptr()),
+            name: name_from(params.name().get(), this.as_ptr()),
             features,
             private_area,
             request_init: params.request_init().get().flatten(),

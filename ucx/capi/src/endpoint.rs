@@ -11,7 +11,7 @@ use ucx::Error;
 use ucx::internal::Dialler;
 use ucx::internal::hold::{Label, PeerId, SENT, adopt, peer_of};
 
-use crate::abi::{Masked, Name, Out, Text, name_or_address, only_bits, show};
+use crate::abi::{Masked, Name, Out, Text, name_from, only_bits, show};
 use crate::context::Feature;
 use crate::datatype::{BYTES, Data};
 use crate::launch::{self, FLAGS, NEVER_REQUEST, await_outcome, launch};
@@ -79,8 +79,10 @@ impl Endpoint {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let (peer, serial) = (peer_of(&inner), SERIAL.fetch_add(1, Relaxed));
         let settings = Mutex::new(Settings { on_error: None, user_data: null_mut(), name: Name::default() });
+        let made = Box::new(Self { worker: worker.anchor(), peer, inner, serial, settings });
+        made.settings().name = name_from(None, &raw const *made);
         // It must not be dropped under the lock.
-        let mut spare = Some(Box::new(Self { worker: worker.anchor(), peer, inner, serial, settings }));
+        let mut spare = Some(made);
         let entered = worker.enter();
         entered.state.stream_scan.forget();
         let endpoint = match entered.state.endpoints.entry(peer) {
@@ -110,8 +112,8 @@ impl Endpoint {
             (settings.on_error, settings.user_data) = (callback, argument);
         }
         settings.user_data = params.user_data().get().unwrap_or(settings.user_data);
-        if params.name().is_present() || settings.name[0] == 0 {
-            settings.name = name_or_address(params.name(), self);
+        if params.name().is_present() {
+            settings.name = name_from(params.name().get(), self);
         }
         let is_watched = is_watched || settings.on_error.is_some();
         drop(settings);
@@ -263,11 +265,15 @@ unsafe extern "C" fn ucp_ep_close_nbx(
         let (worker, peer) = unsafe { ((*endpoint).worker(), (*endpoint).peer) };
         let mut entered = worker.enter();
         entered.state.endpoints.remove(&peer);
-        entered.hold.cancel_on(peer, by_force);
+        let needs_force = entered.hold.cancel_on(peer, by_force);
         drop(entered);
         // SAFETY: the worker has just given it up, and so has the client.
         let Endpoint { inner, .. } = *unsafe { Box::from_raw(endpoint) };
-        let begun = if by_force { (inner.close_by_force(), SENT).1 } else { adopt(Ok(inner.start_close())) };
+        let begun = match by_force {
+            true if needs_force => (inner.close_by_force(), SENT).1,
+            true => (drop(inner), SENT).1,
+            false => adopt(Ok(inner.start_close())),
+        };
         crate::rma::conclude_flush(worker, params, |_| begun)
     })
 }

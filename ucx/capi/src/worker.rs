@@ -10,7 +10,7 @@ use ucx::internal::hold::{Hold, PeerId};
 use ucx::internal::{network_only, worker_number};
 use ucx::{ThreadMode, WakeUp};
 
-use crate::abi::{Masked, Name, Out, Text, Wrapping, name_or_address, only_bits, show};
+use crate::abi::{Masked, Name, Out, Text, Wrapping, name_from, only_bits, show};
 use crate::context::{Context, Feature, THREAD_MULTI, THREAD_SINGLE};
 use crate::endpoint::Endpoint;
 use crate::pool::Pool;
@@ -189,7 +189,7 @@ unsafe extern "C" fn ucp_worker_create(
         }));
         // SAFETY: nothing else has the worker yet.
         unsafe {
-            (*worker).name = name_or_address(params.name(), worker);
+            (*worker).name = name_from(params.name().get(), worker);
             let equipped = active::install(&*worker).and_then(|()| wake_up::install(&*worker, params));
             equipped.inspect_err(|_| drop(Box::from_raw(worker)))?;
         }

@@ -274,10 +274,10 @@ impl<'a> Hold<'a> {
         self.start(|engine| (engine.flush_sent(peer), engine.push()).0).into()
     }
 
-    /// Before a close: has the receives on the stream end with [`Error::Cancelled`]. With `everything`, which must
-    /// be followed by [`Endpoint::close_by_force`], so do all other operations.
-    pub fn cancel_on(&mut self, peer: PeerId, everything: bool) {
-        self.start(|engine| engine.cancel_on(peer, everything));
+    /// Before a close: has the receives on the stream end with [`Error::Cancelled`], and `by_force` all other
+    /// operations too. Returns whether [`Endpoint::close_by_force`] must follow.
+    pub fn cancel_on(&mut self, peer: PeerId, by_force: bool) -> bool {
+        self.start(|engine| engine.cancel_on(peer, by_force))
     }
 
     /// Warns once if the limit on unexpected messages holds a sender back, and nothing has happened for long.

@@ -106,15 +106,18 @@ impl Engine {
         true
     }
 
-    /// Has the receives on a stream end with `Cancelled`, and with `everything` all other operations too.
-    pub fn cancel_on(&mut self, id: PeerId, everything: bool) {
+    /// Has the receives on a stream end with `Cancelled`, and `by_force` all other operations too. Returns whether
+    /// that takes force. It does not if the peer has closed and nothing is under way, and force could fail that close.
+    pub fn cancel_on(&mut self, id: PeerId, by_force: bool) -> bool {
         let peer = &mut self.peers.all[id];
-        if everything {
-            self.ports.push();
-            peer.failure.get_or_insert(Error::Cancelled);
-        } else {
+        let is_over = peer.parting.heard_bye && peer.has_sent_all() && peer.is_settled(Extent::Accesses);
+        if !by_force || (is_over && peer.failure.is_none()) {
             peer.stream.cancel_unfilled(&mut self.requests);
+            return false;
         }
+        self.ports.push();
+        peer.failure.get_or_insert(Error::Cancelled);
+        true
     }
 
     /// The transports of a connection. The first carries messages.

@@ -217,7 +217,7 @@ impl Outbox {
 
 impl Peer {
     /// Whether every message has been given to a link, and no offer waits for the peer.
-    pub(super) fn has_sent_all(&self) -> bool {
+    pub fn has_sent_all(&self) -> bool {
         self.outbox.waiting == 0
             && self.outbox.offers == 0
             && self.lanes.iter().all(|lane| lane.chunks.is_empty())
