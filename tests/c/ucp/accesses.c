@@ -28,7 +28,7 @@ static void puts_and_gets(void) {
         case 0:
             OK(finish(ucp_get_nbx(a.ep, received, length, at, key,
                                   NOTED(send, on_send, &note, FLAG(NO_IMM_CMPL)))));
-            CHECK(note.calls == 1 || !is_culvert());
+            CHECK(note.calls == 1);
             break;
         case 1: OK(finish(ucp_get_nb(a.ep, received, length, at, key, on_older_send))); break;
         default: CHECK(ucp_get_nbi(a.ep, received, length, at, key) >= UCS_OK); flush(turn);
@@ -100,15 +100,13 @@ static void use(ucp_mem_h memory, int is_allocated) {
     OK(ucp_mem_advise(b.context, memory, &advice));
     puts_and_gets();
     atomics(4), atomics(8);
-    if (is_culvert()) {
-        the_blocking_forms();
-        void *mapped;
-        int is_mapped = is_allocated && !getenv("UCX_TLS");
-        CHECK(ucp_rkey_ptr(key, remote + 3, &mapped) == (is_mapped ? UCS_OK : UCS_ERR_UNREACHABLE));
-        if (is_mapped)
-            CHECK(!strcmp(mapped, "once") &&
-                  ucp_rkey_ptr(key, remote + LONGEST, &mapped) == UCS_ERR_INVALID_ADDR);
-    }
+    the_blocking_forms();
+    void *mapped;
+    int is_mapped = is_allocated && !getenv("UCX_TLS");
+    CHECK(ucp_rkey_ptr(key, remote + 3, &mapped) == (is_mapped ? UCS_OK : UCS_ERR_UNREACHABLE));
+    if (is_mapped)
+        CHECK(!strcmp(mapped, "once") &&
+              ucp_rkey_ptr(key, remote + LONGEST, &mapped) == UCS_ERR_INVALID_ADDR);
     ucp_rkey_destroy(key);
     OK(ucp_mem_unmap(b.context, memory));
 }
@@ -140,7 +138,7 @@ static void keys_of_nothing_and_of_constants(void) {
     OK(ucp_rkey_compare(a.worker, key, again, &(ucp_rkey_compare_params_t){0}, &same));
     OK(ucp_rkey_compare(a.worker, key, none, &(ucp_rkey_compare_params_t){0}, &forth));
     OK(ucp_rkey_compare(a.worker, none, key, &(ucp_rkey_compare_params_t){0}, &back));
-    CHECK(same == 0 && (forth * back < 0 || !is_culvert()));
+    CHECK(same == 0 && forth * back < 0);
     ucp_rkey_destroy(again);
 #endif
     ucp_rkey_destroy(key), ucp_rkey_destroy(none);
@@ -153,7 +151,6 @@ int main(void) {
          *fixed = mmap(NULL, 2 * LONGEST, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     use(map(&b, own, LONGEST, UCP_MEM_MAP_NONBLOCK), 0);
     use(map(&b, NULL, LONGEST, UCP_MEM_MAP_ALLOCATE), 1);
-    if (!is_culvert()) munmap(fixed, 2 * LONGEST);
     ucp_mem_h placed = map(&b, fixed, LONGEST, UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED);
     CHECK(start_of(placed) == fixed);
     use(placed, 1);

@@ -42,7 +42,7 @@ static void *deliver(enum plan plan, size_t header_length, size_t length, unsign
     UNTIL(seen.calls);
     CHECK(seen.calls == 1 && seen.header_length == header_length && seen.length == length);
     int is_rendezvous = (seen.param.recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
-    if (flags & (UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_RNDV) && (length > 0 || is_culvert()))
+    if (flags & (UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_RNDV))
         CHECK(is_rendezvous == ((flags & UCP_AM_SEND_FLAG_RNDV) != 0));
     CHECK(!(seen.param.recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) == !(flags & UCP_AM_SEND_FLAG_REPLY));
     return send;
@@ -53,7 +53,7 @@ static void every_length_and_protocol(void) {
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
     OK(ucp_worker_query(a.worker, &attr));
     CHECK(attr.max_am_header >= 1000 && attr.max_am_header <= sizeof header);
-    const size_t headers[] = {0, 5, 248, 249, 1000, is_culvert() ? attr.max_am_header : 1, 8};
+    const size_t headers[] = {0, 5, 248, 249, 1000, attr.max_am_header, 8};
     for (size_t turn = 0; turn < 3 * COUNT(lengths); turn++) {
         size_t length = lengths[turn / 3], header_length = headers[turn % COUNT(headers)], told = 1;
         set_handler(b.worker, ID, handle, 0);
@@ -102,12 +102,10 @@ static void replies_and_the_older_forms(void) {
         UNTIL(answers > (int)turn);
         CHECK(has_arrived(lengths[turn]));
     }
-    if (is_culvert()) {
-        fill(LONGEST);
-        OK(finish(ucp_am_send_nbx(back, ANSWER, NULL, 0, sent, LONGEST, FLAGS(UCP_AM_SEND_FLAG_RNDV))));
-        UNTIL(answers > (int)COUNT(lengths));
-        CHECK(has_arrived(LONGEST));
-    }
+    fill(LONGEST);
+    OK(finish(ucp_am_send_nbx(back, ANSWER, NULL, 0, sent, LONGEST, FLAGS(UCP_AM_SEND_FLAG_RNDV))));
+    UNTIL(answers > (int)COUNT(lengths));
+    CHECK(has_arrived(LONGEST));
     CHECK(connect_to(b.worker, a.worker, (ucp_ep_params_t){0}) == back);
     OK(finish(ucp_ep_close_nbx(back, PLAIN)));
     OK(finish(ucp_ep_close_nbx(a.ep, PLAIN)));

@@ -101,7 +101,7 @@ static void a_client_is_accepted_and_leaves(void) {
     ucp_listener_destroy(listener);
     dial(&at_client);
     UNTIL(at_client.calls == 2);
-    CHECK(at_client.status == UCS_ERR_NOT_CONNECTED || !is_culvert());
+    CHECK(at_client.status == UCS_ERR_NOT_CONNECTED);
     close_by_force(&a.ep);
 }
 

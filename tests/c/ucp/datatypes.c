@@ -32,7 +32,7 @@ static char *place(void *state, size_t offset) {
 static size_t pack(void *state, size_t offset, void *into, size_t room) {
     size_t length = packed_size(state) - offset;
     if (length > room) length = room;
-    if (length > 1000 && is_culvert()) length = 1000;
+    if (length > 1000) length = 1000;
     memcpy(into, place(state, offset), length);
     return refuses ? 0 : length;
 }
@@ -87,7 +87,6 @@ static void every_pairing(size_t length, int from_form, int to_form, uint64_t re
     OK(finish(ucp_stream_recv_nbx(b.ep, to.buffer, to.count, &told, &all)));
     CHECK(finish(send) == UCS_OK && has_arrived(length));
 
-    if (!is_culvert()) return;
     fill(length);
     OK(finish(ucp_put_nbx(a.ep, from.buffer, from.count, remote, key, &from.param)));
     OK(ucp_worker_fence(a.worker));
@@ -102,7 +101,7 @@ static void a_type_that_fails(void) {
     refuses = 1;
     OK(finish(ucp_tag_send_nbx(a.ep, sent, 8, 2, PLAIN)));
     CHECK(finish(receive) == UCS_ERR_OUT_OF_RANGE);
-    if (is_culvert()) FAILS(ucp_tag_send_nbx(a.ep, sent, 8, 2, TYPED(generic)), UCS_ERR_INVALID_PARAM);
+    FAILS(ucp_tag_send_nbx(a.ep, sent, 8, 2, TYPED(generic)), UCS_ERR_INVALID_PARAM);
     refuses = 0;
     receive = ucp_tag_recv_nbx(b.worker, received, 8, 2, EXACT, TYPED(generic));
     ucp_request_cancel(b.worker, receive);
@@ -128,7 +127,7 @@ int main(void) {
         CHECK(ucp_dt_query(data.param.datatype, &attr) == UCS_OK && attr.packed_size == 99);
     }
 #endif
-    CHECK(open_states == 0 || !is_culvert());
+    CHECK(open_states == 0);
     ucp_dt_destroy(generic);
     ucp_rkey_destroy(key);
     OK(ucp_mem_unmap(b.context, memory));

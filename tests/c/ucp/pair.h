@@ -57,9 +57,6 @@ static int areas;
 static pthread_t main_thread;
 static char sent[LONGEST], received[LONGEST + 1];
 
-/* With PEER set, the library is UCX itself, and what it leaves open is not checked. */
-static inline int is_culvert(void) { return !getenv("PEER"); }
-
 static inline void set_area_up(void *area) {
     *(struct note *)area = (struct note){.mark = SET_UP};
     __atomic_fetch_add(&areas, 1, __ATOMIC_RELAXED);

@@ -30,7 +30,7 @@ static void only_whole_elements_are_received(void) {
     fill(24);
     send_part(0, 13);
     size_t filled = receive(0, 3, ucp_dt_make_contig(8));
-    CHECK(filled == 8 || !is_culvert());
+    CHECK(filled == 8);
     send_part(13, 11);
     while (filled < 24) {
         CHECK(filled % 8 == 0);
@@ -65,7 +65,7 @@ static void polling_finds_the_streams_with_data(void) {
     CHECK(ucp_stream_worker_poll(b.worker, found, 2, 0) == 0);
     void *send = ucp_stream_send_nbx(out, sent, 3, PLAIN);
     linger();
-    if (is_culvert()) CHECK(ucp_stream_worker_poll(b.worker, found, 2, 0) == 0);
+    CHECK(ucp_stream_worker_poll(b.worker, found, 2, 0) == 0);
     ucp_ep_h in = connect_to(b.worker, a.worker, params);
     UNTIL(ucp_stream_worker_poll(b.worker, found, 2, 0) == 1);
     CHECK(found[0].ep == in && found[0].user_data == found && finish(send) == UCS_OK);
@@ -80,7 +80,7 @@ static void polling_finds_the_streams_with_data(void) {
     OK(finish(ucp_stream_send_nbx(out, sent, 3, PLAIN)));
     OK(finish(ucp_ep_close_nbx(out, PLAIN)));
     CHECK(finish(here) == UCS_ERR_CANCELED);
-    if (is_culvert()) UNTIL(ucp_request_check_status(there) == UCS_ERR_CONNECTION_RESET);
+    UNTIL(ucp_request_check_status(there) == UCS_ERR_CONNECTION_RESET);
     OK(finish(ucp_ep_close_nbx(in, PLAIN)));
     CHECK(finish(there) != UCS_OK);
 }

@@ -57,10 +57,8 @@ static void a_synchronous_send_waits_for_its_receive(void) {
     CHECK(note.calls == 0 && !ucp_request_is_completed(send));
     char text[64];
     ucp_request_attr_t attr = {.field_mask = 15, .debug_string = text, .debug_string_size = sizeof text};
-    if (is_culvert()) {
-        OK(ucp_request_query(send, &attr));
-        CHECK(attr.status == UCS_INPROGRESS && attr.mem_type == UCS_MEMORY_TYPE_HOST && strstr(text, "send"));
-    }
+    OK(ucp_request_query(send, &attr));
+    CHECK(attr.status == UCS_INPROGRESS && attr.mem_type == UCS_MEMORY_TYPE_HOST && strstr(text, "send"));
     OK(finish(ucp_tag_recv_nbx(b.worker, received, 8, 2, EXACT, PLAIN)));
     OK(finish(send));
     CHECK(note.calls == 1);
@@ -205,6 +203,6 @@ int main(void) {
     many_under_way_keep_their_order();
     mapped_buffers_and_a_worker_that_sends_to_itself();
     /* The worker takes a receive that is still posted with it. */
-    if (is_culvert()) CHECK(UCS_PTR_IS_PTR(ucp_tag_recv_nbx(b.worker, received, 1, 10, EXACT, PLAIN)));
+    CHECK(UCS_PTR_IS_PTR(ucp_tag_recv_nbx(b.worker, received, 1, 10, EXACT, PLAIN)));
     return end();
 }

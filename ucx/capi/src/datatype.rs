@@ -228,8 +228,8 @@ impl Data {
         let (named, mut job) = (context.kind(params.memory_type().get())?, Job::plain(kind));
         let ranges = match (datatype.0 & CLASS, datatype.element()) {
             (_, Some(element)) => match params.memory().get() {
-                // SAFETY: the caller's promise.
                 Some(memory) if !memory.is_null() => {
+                    // SAFETY: the caller's promise.
                     unsafe { &*memory }.part(self.start, self.len(element)?)?
                 }
                 _ => Ranges::One(context.locate(named, self.start, self.len(element)?)?),

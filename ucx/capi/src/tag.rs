@@ -58,8 +58,8 @@ fn receive(worker: &Worker, data: Data, tag: u64, mask: u64, params: Masked<Para
         && let Some((start, len)) = data.contiguous(params)
     {
         let mut entered = worker.enter();
-        // SAFETY: see `Data`.
         if !entered.state.pool.is_empty()
+            // SAFETY: see `Data`.
             && let Some(begun) = unsafe { entered.hold.receive_in_order(tag, mask, start, len) }
         {
             return conclude(worker, entered, params, Job::plain(Kind::TagReceive), begun);
@@ -230,9 +230,8 @@ unsafe extern "C" fn ucp_tag_recv_nbr(
 ) -> Status {
     let params = Params { request, ..Params::older(datatype, None, REQUEST | ALWAYS_REQUEST) };
     // SAFETY: see above.
-    match Status::of(
-        params.pass(|params| unsafe { ucp_tag_recv_nbx(worker, buffer, count, tag, mask, params) }),
-    ) {
+    let started = params.pass(|params| unsafe { ucp_tag_recv_nbx(worker, buffer, count, tag, mask, params) });
+    match Status::of(started) {
         Status::IN_PROGRESS => Status::OK,
         failure => failure,
     }
