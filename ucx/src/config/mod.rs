@@ -123,7 +123,7 @@ crate::declare_table! {
         rc_max_endpoints: Count<0, { 1 << 30 }> = "UCX_RC_MAX_NUM_EPS", default "256";
         /// How long an adapter waits for an acknowledgement before it sends again.
         rc_timeout: Time = "UCX_RC_TIMEOUT", default "1s";
-        /// How often it does so before the peer counts as lost. Soft-RoCE takes 7 for no limit.
+        /// How often it does so before the peer counts as lost. With 7, Soft-RoCE goes on for UCX_UD_TIMEOUT more.
         rc_retries: Count<0, 7> = "UCX_RC_RETRY_COUNT", default "6";
         /// The receive buffers of 8K that all reliable connections of a worker on a port share.
         rc_receives: Count<16, { 1 << 20 }> = "UCX_RC_RX_QUEUE_LEN", default "512";

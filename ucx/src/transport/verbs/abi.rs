@@ -78,11 +78,11 @@ structs! {
     }
     Context = "struct ibv_context" start { device: *mut Device, ops: ContextOps, cmd_fd: c_int, async_fd: c_int }
     DeviceAttr = "struct ibv_device_attr" whole {
-        fw_ver: [u8; 64], _guids: [u64; 2], max_mr_size: u64, page_size_cap: u64, _vendor: [u32; 3],
-        max_qp: c_int, max_qp_wr: c_int, _gather: [c_int; 4], max_cqe: c_int, max_mr: c_int, max_pd: c_int,
-        max_qp_rd_atom: c_int, _reads: [c_int; 2], max_qp_init_rd_atom: c_int, max_ee_init_rd_atom: c_int,
-        atomic_cap: u32, _others: [c_int; 11], max_srq: c_int, max_srq_wr: c_int, max_srq_sge: c_int,
-        max_pkeys: u16, local_ca_ack_delay: u8, phys_port_cnt: u8,
+        fw_ver: [u8; 64], _guids: [u64; 2], max_mr_size: u64, page_size_cap: u64, vendor_id: u32,
+        _model: [u32; 2], max_qp: c_int, max_qp_wr: c_int, _gather: [c_int; 4], max_cqe: c_int, max_mr: c_int,
+        max_pd: c_int, max_qp_rd_atom: c_int, _reads: [c_int; 2], max_qp_init_rd_atom: c_int,
+        max_ee_init_rd_atom: c_int, atomic_cap: u32, _others: [c_int; 11], max_srq: c_int, max_srq_wr: c_int,
+        max_srq_sge: c_int, max_pkeys: u16, local_ca_ack_delay: u8, phys_port_cnt: u8,
     }
     PortAttr = "struct ibv_port_attr" start {
         state: u32, max_mtu: u32, active_mtu: u32, gid_tbl_len: c_int, port_cap_flags: u32, max_msg_sz: u32,

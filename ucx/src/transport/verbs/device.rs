@@ -15,6 +15,9 @@ use crate::error::{Attempting, Error, Result, describe};
 use crate::logging::emit;
 use crate::sys::fork::Birthplace;
 
+/// The vendor that the kernel's software adapter reports.
+pub const SOFT_ROCE: u32 = 0xff_ffff;
+
 /// An object of the library, which a forked child leaves to its parent.
 pub struct Owned<T> {
     pointer: NonNull<T>,
@@ -129,6 +132,10 @@ impl Device {
             Self { pd, context, library, ops, name, limits, fatal, ports_down }
         };
         never_wait(opened.events()).map(|()| opened)
+    }
+
+    pub fn is_soft_roce(&self) -> bool {
+        self.limits.vendor_id == SOFT_ROCE
     }
 
     pub fn query_port(&self, number: u8) -> Result<PortAttr> {

@@ -87,6 +87,12 @@ pub fn apply(pair: &QueuePair, agreed: Option<Options>) -> Option<Options> {
     agreed.filter(|options| pair.set_ece(options.raw()).inspect_err(refused).is_ok())
 }
 
+/// Takes back options that were applied. Returns whether it could.
+pub fn withdraw(pair: &QueuePair, applied: Options) -> bool {
+    emit!(Info, "queue pair {:#x} does not connect with ECE {applied:x?}, and tries without", pair.number);
+    pair.set_ece(Ece { options: 0, ..applied.raw() }).is_ok()
+}
+
 /// What the device has kept of the options that were applied, after the move to RTR.
 pub fn accepted(pair: &QueuePair, applied: Option<Options>) -> Option<Options> {
     let kept = applied.and_then(|_| agree(applied, Options::new(pair.query_ece().ok()?)));

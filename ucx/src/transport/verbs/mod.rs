@@ -100,7 +100,8 @@ fn discover_with(
     let gate = is_managed.then(|| Arc::new(cm::Ports(ports.clone().into())) as Arc<dyn Gate>);
     for port in ports {
         let limits = &port.device.limits;
-        if config.transports.reliable_verbs() && limits.max_srq > 0 && limits.max_qp_rd_atom > 0 {
+        let reads = limits.max_qp_rd_atom.min(limits.max_qp_init_rd_atom);
+        if config.transports.reliable_verbs() && limits.max_srq > 0 && reads > 0 {
             found.push(Box::new(Reliable {
                 ece: offered_ece(&port)?,
                 port: port.clone(),

@@ -80,9 +80,6 @@ impl Pins {
     }
 
     /// Each call registers afresh, since dropping the result has to revoke the key.
-    ///
-    /// A GPU's memory is left to frames. Offloading it would take a `MemoryRegion` from `ibv_reg_dmabuf_mr`, or
-    /// from `ibv_reg_mr` under a peer-memory driver, here, and its kind in the transport's `Offloads`.
     pub fn register(self: &Arc<Self>, span: Span) -> Result<Option<Box<dyn Registration>>> {
         if !REACHED.contains(&span.kind) || span.len == 0 || span.len as u64 > self.device.limits.max_mr_size
         {

@@ -42,8 +42,8 @@ fn counters(name: &str) -> [u64; 2] {
     ["rxe0", "rxe1"].map(|device| read(device).unwrap().trim().parse().unwrap())
 }
 
-fn set_link(state: &str) {
-    assert!(Command::new("ip").args(["link", "set", "net1", state]).status().unwrap().success());
+fn run(program: &str, arguments: &str) {
+    assert!(Command::new(program).args(arguments.split(' ')).status().unwrap().success());
 }
 
 macro_rules! in_the_guest {
@@ -96,6 +96,18 @@ in_the_guest! {
         assert!(counters("rdma_recvs")[1] - before[1] < 20, "they came as frames");
     }
 
+    fn a_stale_key_is_an_error_even_if_the_refusal_is_lost() {
+        for retries in ["6", "7"] {
+            let sides = across("rc", &[IMPATIENT, &[("UCX_RC_RETRY_COUNT", retries)]].concat());
+            let ((endpoint, key, _region), (_, stale, _)) = (reach(&sides, 8), reach(&sides, 8));
+            endpoint.get(&key, 0, &mut [0]).unwrap();
+            run("tc", "qdisc add dev net1 root netem loss 100%");
+            let outcome = endpoint.get(&stale, 0, &mut [0]);
+            run("tc", "qdisc del dev net1 root");
+            assert_failed(outcome);
+        }
+    }
+
     fn constants_can_be_a_region() {
         static CONSTANT: [u8; 3] = *b"abc";
         let ([origin, target], mut read) = (&across("rc", &[]), [0; 3]);
@@ -133,10 +145,14 @@ in_the_guest! {
 
     // Last by its name, since it takes the guest's routes away.
     fn when_a_port_goes_down_its_links_fail_and_it_cannot_be_chosen() {
-        let pairs = ["rc", "ud"].map(|transports| across(transports, IMPATIENT));
+        let settings = [IMPATIENT, &[("UCX_RC_TIMEOUT", "2s"), ("UCX_RC_RETRY_COUNT", "1")]].concat();
+        let pairs = ["rc", "ud"].map(|transports| across(transports, &settings));
         let ends = pairs.each_ref().map(|[a, b]| used_connection(a, b));
         let errors = ends.each_ref().map(|(_, on_that_port)| errors_of(on_that_port));
-        set_link("down");
+        // A probe is still unanswered when the next one finds no route.
+        run("tc", "qdisc add dev net1 root netem loss 100%");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        run("ip", "link set net1 down");
         for ([_, side], errors) in pairs.iter().zip(&errors) {
             let error = next(&side.worker, errors);
             assert!(matches!(&error, Error::PeerFailed(text) if text.contains("rxe1:1")), "{error}");

@@ -1,9 +1,11 @@
 //! The transports on scripted adapters.
 
+use std::time::Duration;
+
 use super::abi::*;
 use super::scripted::{Fabric, Script};
 use crate::conformance::fixture::{Side, config, contents, pattern, within_time_limit};
-use crate::conformance::{assert_failed, errors_of, eventually, next, used_connection};
+use crate::conformance::{assert_failed, errors_of, eventually, next, read, used_connection};
 use crate::{Atomic, Context, Endpoint, Error, Region, RemoteKey, Result, Scope};
 
 type Settings<'a> = &'a [(&'a str, &'a str)];
@@ -77,7 +79,52 @@ fn every_queue_pair_has_the_agreed_options_before_it_receives() {
 fn a_device_that_refuses_the_options_still_connects() {
     within_time_limit(|| {
         let script = |refuses_ece| Script { ece: Some(SELECTIVE), refuses_ece, ..Script::default() };
-        Two::new([script(false), script(true)], &[RC]).converse();
+        for refusals in [[false, true], [true, false], [true, true]] {
+            Two::new(refusals.map(script), &[RC]).converse();
+        }
+    });
+}
+
+#[test]
+fn soft_roce_is_given_one_packet_at_a_time_whatever_its_peer_is() {
+    within_time_limit(|| {
+        let soft = |mtu| Script { is_soft_roce: true, mtu, ..Script::default() };
+        let (wide, narrow) = (soft(IBV_MTU_4096), soft(IBV_MTU_4096 - 2));
+        for scripts in [[wide, wide], [wide, narrow], [narrow, Script::default()], [Script::default(), wide]]
+        {
+            let Two { endpoint, key, origin, target, region, .. } = &Two::new(scripts, &[RC]);
+            let (source, back) = (origin.context.allocate(1 << 20).unwrap(), target.connect(origin));
+            let stale = origin.context.unpack_key(target.context.allocate(1 << 20).unwrap().key()).unwrap();
+            for len in (1024 - 80..1026).chain([4096, 4097, 8192, 8256, 8257, 100_001]) {
+                let data = pattern(len, len);
+                endpoint.put(key, 0, &data).unwrap();
+                source.write(0, &data).unwrap();
+                // SAFETY: the source outlives the wait.
+                unsafe { endpoint.start_put(key, len, source.as_ptr(), len) }.unwrap().wait().unwrap();
+                endpoint.flush().unwrap();
+                assert!(contents(region, 0, 2 * len) == data.repeat(2), "{len}");
+                let refused = endpoint.put(&stale, 0, &data);
+                Scope::run(|scope| {
+                    scope.start(endpoint.send_stream(&data));
+                    read(&back, len).map(|received| assert!(received == data, "{len}"))
+                })
+                .unwrap();
+                assert_eq!(refused.and(endpoint.flush()), Err(Error::Refused));
+            }
+        }
+    });
+}
+
+#[test]
+fn soft_roce_is_given_up_on_if_it_never_ends_a_request() {
+    within_time_limit(|| {
+        let settings =
+            [RC, ("UCX_RC_TIMEOUT", "1ms"), ("UCX_UD_TIMEOUT", "500ms"), ("UCX_KEEPALIVE_INTERVAL", "inf")];
+        let two = Two::new([Script { is_soft_roce: true, ..Script::default() }; 2], &settings);
+        two.converse();
+        assert!(!two.origin.worker.wait_for(Duration::from_millis(900), || two.endpoint.status().is_err()));
+        two.fabric.state().is_mute = true;
+        assert_failed(two.endpoint.get(&two.key, 0, &mut [0]));
     });
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::credits::{self, Credits};
+use super::packets;
 use super::queues::Queues;
 use super::sender::Sender;
 use super::wiring::{self, Terms};
@@ -76,6 +77,7 @@ impl Connections {
             sender,
             receiver: None,
             credits,
+            partial: Vec::new(),
             ece,
             unsaid,
             written: false,
@@ -85,11 +87,11 @@ impl Connections {
         self.links[id] = Some(Box::new(link));
         self.ask(id);
         self.count_links(self.live_links + 1);
-        self.probe_at = self.probe_at.or_else(|| Some(Instant::now() + self.keep_alive()? / 2));
+        self.probe_at = self.probe_at.or_else(|| Some(Instant::now() + self.probe_interval()?));
     }
 
     fn count_links(&mut self, live: usize) {
-        let buffers = self.queues.as_ref().map_or(0, |queues| queues.receives.count);
+        let buffers = self.queues.as_ref().map_or(0, Queues::room_for_frames);
         (self.live_links, self.share) = (live, credits::share(buffers, live, self.port.config.rc_window.0));
     }
 
@@ -129,7 +131,14 @@ impl Connections {
         let (terms, Some(peer)) = (Terms::unpack(message)?, self.control.location(id)) else { return Ok(()) };
         let Some((link, queues)) = self.parts(id).filter(|(link, _)| !link.has_failed) else { return Ok(()) };
         if terms.is_grant {
-            link.sender.connect(|pair| wiring::start(&queues.port, pair, &peer, terms))?;
+            let packet = (queues.parts > 1 && terms.joins_parts)
+                .then(|| packets::len_for(queues.port.mtu_with(&peer)));
+            let taken =
+                link.sender.connect(packet, |pair| wiring::start(&queues.port, pair, &peer, terms))?;
+            // Two pairs that disagree on how lost packets are sent again might never recover from a loss.
+            if taken != terms.ece && link.ece.take().is_some() {
+                self.ask(id);
+            }
         } else if link.unsaid.len() > 1 {
             return Err(Error::Invalid("the peer broke the protocol: it asks for more than it reads".into()));
         } else {
@@ -161,7 +170,7 @@ impl Connections {
 
     /// Delivers what has arrived, and then reports the failure.
     pub(super) fn fail(&mut self, id: LinkId, reason: &str, inbox: &mut dyn Inbox) {
-        let most = self.queues.as_ref().map_or(0, |queues| queues.receives.count + 2 * queues.sends.count);
+        let most = self.queues.as_ref().map_or(0, |queues| queues.capacity);
         (0..=most / POLL_BATCH).find(|_| self.take_completions(inbox).0 < POLL_BATCH);
         if self.stop(id) {
             inbox.failed(id, reason);

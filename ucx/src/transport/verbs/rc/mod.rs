@@ -4,6 +4,7 @@
 
 mod control;
 mod credits;
+mod packets;
 mod queues;
 mod sender;
 pub mod wiring;
@@ -28,6 +29,7 @@ use crate::record::Reader;
 use crate::transport::{Effort, Inbox, Interface, LinkId, Pace, Reach, Remote, Secret, Sent, Station};
 use control::Notices;
 use credits::Credits;
+use packets::CONTINUES;
 pub use queues::MAX_FRAME;
 use queues::Queues;
 use sender::{SEND, Sender};
@@ -41,6 +43,8 @@ struct Link {
     /// The pair that the peer's sender is connected to.
     receiver: Option<QueuePair>,
     credits: Credits,
+    /// What has come of a frame that was cut into packets.
+    partial: Vec<u8>,
     /// The most that this side agrees to.
     ece: Option<Options>,
     /// Wire-up messages that the datagrams have not taken yet.
@@ -176,18 +180,30 @@ impl Connections {
         let (id, share) = (*self.by_receiver.get(&completion.qp_num)?, self.share);
         let (link, queues) = self.parts(id).filter(|_| completion.status == IBV_WC_SUCCESS)?;
         let len = (completion.byte_len as usize).min(MAX_FRAME);
-        let credits =
+        let immediate =
             if completion.wc_flags & IBV_WC_WITH_IMM != 0 { u32::from_be(completion.imm_data) } else { 0 };
-        if !link.credits.receive(len > 0, credits) {
+        // SAFETY: the device has filled the buffer, and gets it back only after this batch.
+        let mut frame = unsafe { RawBytes::new(queues.receives.at(completion.wr_id as usize), len) };
+        let (continues, joined) = (immediate & CONTINUES != 0, &mut Vec::new());
+        if continues || !link.partial.is_empty() {
+            if !packets::join(&mut link.partial, frame) {
+                self.fail_later(id, "the peer broke the protocol: a frame is too long".into());
+                return None;
+            }
+            if continues {
+                return None;
+            }
+            std::mem::swap(joined, &mut link.partial);
+            frame = joined[..].into();
+        }
+        if !link.credits.receive(frame.len() > 0, immediate) {
             self.fail_later(id, "the peer broke the protocol: it sends without credit".into());
             return None;
         }
-        // SAFETY: the device has filled the buffer, and gets it back only after this batch.
-        let frame = unsafe { RawBytes::new(queues.receives.at(completion.wr_id as usize), len) };
         if link.credits.are_due(share) {
             self.wait(id);
         }
-        (len > 0).then(|| inbox.frame(id, frame))
+        (frame.len() > 0).then(|| inbox.frame(id, frame))
     }
 
     /// Does what the waiting links can do now, and returns whether one of them has failed or moved data.
@@ -239,23 +255,30 @@ impl Connections {
         })
     }
 
-    fn keep_alive(&self) -> Option<Duration> {
-        self.port.config.keep_alive.0.filter(|_| self.live_links > 0)
+    fn probe_interval(&self) -> Option<Duration> {
+        let limits = self.port.config.keep_alive.0.into_iter().chain(wiring::patience(&self.port));
+        limits.min().filter(|_| self.live_links > 0).map(|limit| limit / 2)
     }
 
-    /// Probes the links that have sent nothing since the last time.
-    fn probe(&mut self, now: Instant) {
+    /// Probes the links that have sent nothing since the last time. `is_informed`: every completion has been taken.
+    fn probe(&mut self, now: Instant, is_informed: bool) {
+        let patience = wiring::patience(&self.port).filter(|_| is_informed);
         for id in 0..self.links.len() {
             let Some((link, queues)) = self.parts(id) else { continue };
             if !link.sender.is_lively {
                 link.sender.probe(queues);
             }
             link.sender.is_lively = false;
+            if patience.is_some_and(|patience| link.sender.is_stuck(now, patience)) {
+                let limit = queues.port.config.ud_timeout;
+                let silence = format!("no answer for {limit} (UCX_UD_TIMEOUT) beyond the adapter's retries");
+                link.sender.failure.get_or_insert(queues.port.explain_silence(&silence));
+            }
             if link.sender.failure.is_some() {
                 self.wait(id);
             }
         }
-        self.probe_at = self.keep_alive().map(|interval| now + interval / 2);
+        self.probe_at = self.probe_interval().map(|interval| now + interval);
     }
 }
 
@@ -359,7 +382,7 @@ impl Interface for Connections {
                 self.retired.pop_front().map(|oldest| self.by_receiver.remove(&oldest.pair.number));
             }
             if self.probe_at.is_some_and(|due| due <= now) {
-                self.probe(now);
+                self.probe(now, is_empty);
             }
         }
         happened | (!self.waiting.is_empty() && self.serve_waiting(inbox))

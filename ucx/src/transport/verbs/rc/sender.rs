@@ -6,7 +6,9 @@
 use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::packets;
 use super::queues::{MAX_FRAME, Queues};
 use crate::error::{Error, Result};
 use crate::memory::{Access, Action, Operator, RawBytes, copy};
@@ -17,6 +19,8 @@ use crate::transport::verbs::pins::{Key, LocalKey};
 
 /// In a request's id, above the link and the request's number. Without it, the id is a receive buffer's index.
 pub const SEND: u64 = 1 << 63;
+/// How much of a long transfer goes through one buffer: whole packets, at any MTU.
+const PIECE: usize = 8 << 10;
 
 pub fn link_of(completion: &Wc) -> LinkId {
     ((completion.wr_id - SEND) >> 32) as LinkId
@@ -63,6 +67,8 @@ pub struct Sender {
     /// It comes first, so that it is destroyed before the registrations that it uses.
     pair: Option<QueuePair>,
     is_connected: bool,
+    /// The longest send or write that the pair may be given, if there is such a limit.
+    packet: Option<usize>,
     link: LinkId,
     /// Not known to be complete. The first has the number `oldest`.
     works: VecDeque<Work>,
@@ -71,6 +77,8 @@ pub struct Sender {
     /// Posted since the last that is signalled.
     unsignalled: usize,
     transfer: Option<Transfer>,
+    /// Since when a completion has been due with this as `oldest`.
+    overdue: Option<(u32, Instant)>,
     /// Something was posted since this was last cleared.
     pub is_lively: bool,
     pub failure: Option<String>,
@@ -82,12 +90,14 @@ impl Sender {
         Self {
             pair,
             is_connected: false,
+            packet: None,
             link,
             works,
             oldest: 0,
             posted: 0,
             unsignalled: 0,
             transfer,
+            overdue: None,
             is_lively: true,
             failure,
         }
@@ -96,14 +106,19 @@ impl Sender {
     /// Replaces the queue pair with one that waits for [`connect`](Self::connect).
     pub fn renew(&mut self, queues: &Queues) -> Result<&QueuePair> {
         (self.pair, self.is_connected, self.posted, self.unsignalled) = (None, false, 0, 0);
-        Ok(self.pair.insert(queues.pair(queues.depth)?))
+        self.overdue = None;
+        Ok(self.pair.insert(queues.pair(queues.depth * queues.parts)?))
     }
 
-    pub fn connect(&mut self, start: impl FnOnce(&QueuePair) -> Result<()>) -> Result<()> {
+    pub fn connect<T>(
+        &mut self,
+        packet: Option<usize>,
+        start: impl FnOnce(&QueuePair) -> Result<T>,
+    ) -> Result<T> {
         let unasked = || Error::Invalid("the peer has granted what was not asked for".into());
-        start(self.pair.as_ref().filter(|_| !self.is_connected).ok_or_else(unasked)?)?;
-        self.is_connected = true;
-        Ok(())
+        let started = start(self.pair.as_ref().filter(|_| !self.is_connected).ok_or_else(unasked)?)?;
+        (self.is_connected, self.packet) = (true, packet);
+        Ok(started)
     }
 
     pub fn is_connected(&self) -> bool {
@@ -168,6 +183,14 @@ impl Sender {
         }
     }
 
+    /// Whether a completion has been due, at every call, for so long.
+    pub fn is_stuck(&mut self, now: Instant, patience: Duration) -> bool {
+        let known = self.overdue.filter(|&(oldest, _)| oldest == self.oldest);
+        let is_due = self.is_connected && self.posted > self.unsignalled;
+        self.overdue = is_due.then(|| known.unwrap_or((self.oldest, now)));
+        self.overdue.is_some_and(|(_, since)| now - since >= patience)
+    }
+
     /// There must be room, and no transfer. A put that fits in one buffer is copied by the time this returns.
     #[inline]
     pub fn add_access(&mut self, queues: &mut Queues, access: Access, key: Key) {
@@ -187,11 +210,17 @@ impl Sender {
         while self.has_room(queues)
             && let Some(mut transfer) = self.transfer.take()
         {
-            let most = if transfer.local.is_some() { queues.port.max_message } else { MAX_FRAME };
-            // The CPU copies the data of short requests, which it cannot do for a GPU. So no rest is left that short.
-            let is_nearly_over = (most + 1..=most + MAX_FRAME).contains(&transfer.rest.len);
-            let most = if is_nearly_over && transfer.local.is_some() { most / 2 } else { most };
-            let access = transfer.rest.take_front(transfer.rest.len.min(most));
+            let (left, most) = (transfer.rest.len, queues.port.max_message);
+            let is_cut = self.packet.is_some() && matches!(transfer.rest.action, Action::Put);
+            let len = match transfer.local.is_some() && !is_cut {
+                // The CPU copies the data of short requests, which it cannot do for a GPU. So no rest is left that
+                // short.
+                true if (most + 1..=most + MAX_FRAME).contains(&left) => most / 2,
+                true => left.min(most),
+                false if left > MAX_FRAME => PIECE,
+                false => left,
+            };
+            let access = transfer.rest.take_front(len);
             let bounced = if transfer.local.is_some() { 0 } else { access.len };
             self.add(queues, bounced, |request, room| Some(transfer.fill(access, request, room)));
             self.transfer = Some(transfer).filter(|transfer| transfer.rest.len > 0);
@@ -220,14 +249,21 @@ impl Sender {
             self.unsignalled += 1;
             // Requests that wait for a later completion must leave half of the buffers to the other links.
             let is_due = index + 1 == count && (is_awaited || queues.free.len() < queues.sends.count / 2);
-            if is_due || self.unsignalled >= most_unsignalled {
+            if is_due || work.send_flags & IBV_SEND_SIGNALED != 0 || self.unsignalled >= most_unsignalled {
                 work.send_flags |= IBV_SEND_SIGNALED;
                 self.unsignalled = 0;
             }
         }
+        let requests = self.works.range_mut(self.posted..).map(|work| &mut work.request);
         // SAFETY: a buffer is freed only when its request is complete or the pair is gone, and the same goes for
         // ending an access, which frees the program's buffer.
-        let outcome = unsafe { pair.send(self.works.range_mut(self.posted..).map(|work| &mut work.request)) };
+        let outcome = unsafe {
+            match self.packet {
+                None => pair.send(requests),
+                Some(packet) => pair
+                    .send(Vec::from_iter(requests.flat_map(|whole| packets::cut(*whole, packet))).iter_mut()),
+            }
+        };
         (self.posted, self.is_lively) = (count, true);
         if let Err(cause) = outcome {
             (self.is_connected, self.failure) = (false, Some(format!("cannot post a request: {cause}")));

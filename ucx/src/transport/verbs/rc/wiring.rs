@@ -7,6 +7,8 @@
 //! move to RTS
 //! ```
 
+use std::time::Duration;
+
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U32;
 
@@ -24,6 +26,8 @@ const FIRST_PACKET: u8 = 3;
 const READS: u8 = 4;
 /// Also the field of an address. It is absent without ECE.
 pub const ECE: u8 = 5;
+/// Whether its writer joins frames that come in parts, which the first release did not.
+const JOINS: u8 = 6;
 
 /// More reads and atomics under way gain nothing, and cost the adapter memory.
 const MAX_READS: i32 = 16;
@@ -41,7 +45,8 @@ pub struct Terms {
     first_packet: u32,
     /// How many reads and atomics may be under way.
     reads: u8,
-    ece: Option<Options>,
+    pub ece: Option<Options>,
+    pub joins_parts: bool,
 }
 
 impl Terms {
@@ -50,7 +55,8 @@ impl Terms {
             .field(IS_GRANT, &[self.is_grant.into()])
             .field(PAIR, &self.pair.to_le_bytes())
             .field(FIRST_PACKET, &self.first_packet.to_le_bytes())
-            .field(READS, &[self.reads]);
+            .field(READS, &[self.reads])
+            .field(JOINS, &[self.joins_parts.into()]);
         with_ece(record, self.ece).finish()
     }
 
@@ -62,6 +68,7 @@ impl Terms {
             first_packet: record.required::<U32>(FIRST_PACKET)?.get(),
             reads: record.required(READS)?,
             ece: record.optional(ECE)?,
+            joins_parts: record.optional::<u8>(JOINS)?.is_some_and(|joins| joins != 0),
         })
     }
 }
@@ -72,7 +79,14 @@ pub fn with_ece(record: Writer, ece: Option<Options>) -> Writer {
 
 pub fn ask(port: &Port, pair: &QueuePair, ece: Option<Options>) -> Terms {
     let reads = port.device.limits.max_qp_init_rd_atom.min(MAX_READS) as u8;
-    Terms { is_grant: false, pair: pair.number, first_packet: random::<u32>() >> 8, reads, ece }
+    Terms {
+        is_grant: false,
+        pair: pair.number,
+        first_packet: random::<u32>() >> 8,
+        reads,
+        ece,
+        joins_parts: true,
+    }
 }
 
 /// Makes `pair` receive from the one that asks.
@@ -86,13 +100,13 @@ pub fn grant(
     let reads = asked.reads.min(port.device.limits.max_qp_rd_atom.min(MAX_READS) as u8);
     let atomics = if port.device.limits.atomic_cap >= IBV_ATOMIC_HCA { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
     let access = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | atomics;
-    let terms = Terms { reads, ece: ece::agree(ece, asked.ece), ..asked };
+    let terms = Terms { reads, ece: ece::agree(ece, asked.ece), joins_parts: true, ..asked };
     Ok(Terms { is_grant: true, pair: pair.number, ece: connect(port, pair, peer, terms, access)?, ..terms })
 }
 
-/// Makes `pair` send to the one that has granted.
-pub fn start(port: &Port, pair: &QueuePair, peer: &Location, granted: Terms) -> Result<()> {
-    connect(port, pair, peer, granted, 0).map(drop)
+/// Makes `pair` send to the one that has granted. Returns the options that it has taken.
+pub fn start(port: &Port, pair: &QueuePair, peer: &Location, granted: Terms) -> Result<Option<Options>> {
+    connect(port, pair, peer, granted, 0)
 }
 
 /// Returns the options that the pair has taken.
@@ -121,14 +135,19 @@ fn connect(
     };
     let initial = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     pair.move_to(IBV_QPS_INIT, initial, attributes).attempting("prepare a queue pair")?;
-    let applied = ece::apply(pair, terms.ece);
+    let mut applied = ece::apply(pair, terms.ece);
     let receiving = IBV_QP_AV
         | IBV_QP_PATH_MTU
         | IBV_QP_DEST_QPN
         | IBV_QP_RQ_PSN
         | IBV_QP_MAX_DEST_RD_ATOMIC
         | IBV_QP_MIN_RNR_TIMER;
-    pair.move_to(IBV_QPS_RTR, receiving, attributes).map_err(|cause| {
+    let mut moved = pair.move_to(IBV_QPS_RTR, receiving, attributes);
+    // The library only notes the options. The adapter first sees them in this move.
+    if moved.is_err() && applied.take().is_some_and(|refused| ece::withdraw(pair, refused)) {
+        moved = pair.move_to(IBV_QPS_RTR, receiving, attributes);
+    }
+    moved.map_err(|cause| {
         Error::System(port.explain_silence(&format!("cannot connect a queue pair to {peer} ({cause})")))
     })?;
     let accepted = ece::accepted(pair, applied);
@@ -139,7 +158,14 @@ fn connect(
     Ok(accepted)
 }
 
+/// How long a request may go without a completion, if the adapter cannot be trusted to end it. Soft-RoCE takes 7
+/// retries for no limit, and completes nothing more once a request fails locally behind one that is unanswered.
+pub fn patience(port: &Port) -> Option<Duration> {
+    let config = port.device.is_soft_roce().then_some(&port.config)?;
+    Some(config.rc_timeout.0? * (config.rc_retries.0 as u32 + 1) + config.ud_timeout.0?)
+}
+
 /// The adapter waits for 4.096 µs times two to this power, or for ever if it is zero.
-pub fn timeout_code(timeout: Option<std::time::Duration>) -> u8 {
+pub fn timeout_code(timeout: Option<Duration>) -> u8 {
     timeout.map_or(0, |timeout| (timeout.as_nanos() as f64 / 4096.0).log2().round().clamp(1.0, 31.0) as u8)
 }

@@ -33,7 +33,10 @@ const MAX_READS: u8 = 4;
 pub struct Script {
     /// What a new queue pair reports.
     pub ece: Option<u32>,
+    /// In the move to RTR, as NVIDIA's do.
     pub refuses_ece: bool,
+    /// It then takes no send or write of more than one packet.
+    pub is_soft_roce: bool,
     pub atomic_cap: u32,
     pub mtu: u32,
     pub is_up: bool,
@@ -47,6 +50,7 @@ impl Default for Script {
         Self {
             ece: None,
             refuses_ece: false,
+            is_soft_roce: false,
             atomic_cap: IBV_ATOMIC_GLOB,
             mtu: IBV_MTU_4096,
             is_up: true,
@@ -62,6 +66,8 @@ pub struct State {
     pub loss: f64,
     /// For each move of a reliable pair to RTR, the ECE options that it had by then.
     pub connected_with: Vec<Option<u32>>,
+    /// Reliable pairs neither carry requests out nor give up.
+    pub is_mute: bool,
     /// For each opcode, how many requests reliable pairs have carried out.
     pub opcodes: [usize; 7],
     pub signalled: usize,
@@ -236,6 +242,7 @@ library! {
         *limits = DeviceAttr {
             max_mr_size: 1 << 32, max_qp_wr: requests, max_cqe: 256, max_mr: 1 << 16, max_srq: 64, max_srq_wr: 32,
             max_qp_rd_atom: reads, max_qp_init_rd_atom: reads, atomic_cap: adapter(context).script.atomic_cap,
+            vendor_id: if adapter(context).script.is_soft_roce { super::device::SOFT_ROCE } else { 0x2c9 },
             phys_port_cnt: 1, ..Default::default()
         };
         0
@@ -318,6 +325,10 @@ library! {
     ibv_modify_qp(qp: *mut Qp, attributes: *mut QpAttr, fields: u32) -> c_int {
         assert!((*attributes).max_rd_atomic.max((*attributes).max_dest_rd_atomic) <= MAX_READS);
         assert!((*attributes).path_mtu <= adapter(qp).script.mtu);
+        let has_ece = state(qp).pairs[&(*qp).qp_num].ece.is_some();
+        if has_ece && adapter(qp).script.refuses_ece && (*attributes).qp_state == IBV_QPS_RTR {
+            return libc::EINVAL;
+        }
         state(qp).modify((*qp).qp_num, *attributes, fields);
         0
     }
@@ -331,10 +342,7 @@ library! {
         0
     }
     ibv_set_ece(qp: *mut Qp, ece: *mut Ece) -> c_int {
-        if adapter(qp).script.refuses_ece {
-            return libc::EINVAL;
-        }
-        state(qp).pairs.get_mut(&(*qp).qp_num).unwrap().ece = Some((*ece).options);
+        state(qp).pairs.get_mut(&(*qp).qp_num).unwrap().ece = Some((*ece).options).filter(|&options| options != 0);
         0
     }
     ibv_create_ah(pd: *mut Opaque, path: *mut AhAttr) -> *mut Opaque { make(*path, adapter(pd)).cast() }

@@ -67,6 +67,9 @@ impl State {
     }
 
     fn run(&mut self, number: u32) {
+        if self.is_mute && self.pairs[&number].is_reliable {
+            return;
+        }
         while let Some(&(work, buffer)) = self.pairs[&number].pending.front() {
             let Some(status) = (unsafe { self.carry_out(number, work, buffer) }) else {
                 return self.not_ready += 1;
@@ -140,6 +143,7 @@ impl State {
         let Some(peer) = self.pairs.get(&dest_qp_num).filter(answers) else {
             return Some(IBV_WC_RETRY_EXC_ERR);
         };
+        assert_eq!(pair.ece, peer.ece, "the two ends have different options");
         let (AtomicTarget { remote_addr, compare_add, swap, rkey }, rdma_key) =
             (work.wr.atomic, work.wr.rdma.rkey);
         let (key, access) = match work.opcode {
@@ -198,6 +202,9 @@ unsafe extern "C" fn post_send(qp: *mut Qp, mut next: *mut SendWr, _: *mut *mut 
         assert!(pair.occupied <= pair.cap.max_send_wr, "a send queue overflows");
         assert!(work.send_flags & IBV_SEND_INLINE == 0 || buffer.length <= pair.cap.max_inline_data);
         assert!(pair.is_reliable || buffer.length <= 128 << adapter(qp).script.mtu);
+        let is_limited =
+            pair.is_reliable && adapter(qp).script.is_soft_roce && work.opcode != IBV_WR_RDMA_READ;
+        assert!(!is_limited || buffer.length <= 128 << pair.attributes.path_mtu, "more than one packet");
         pair.pending.push_back((work, buffer));
         next = work.next;
     }

@@ -268,7 +268,9 @@ impl Channel {
         }
         // Without a gap at the receiver, nothing can have been overtaken.
         if early != 0 {
-            self.give_up_on(latest.saturating_sub(REORDERING));
+            // With so few under way, and none behind them, only the time-out would tell otherwise.
+            let is_all_heard = latest == self.turns && (self.flying as u64) < REORDERING;
+            self.give_up_on(if is_all_heard { latest } else { latest.saturating_sub(REORDERING) });
         }
         self.resend_at = (self.flying > 0).then(|| now + self.patience());
         if self.unconfirmed.is_empty() {
