@@ -46,7 +46,6 @@ fn this_thread() -> usize {
 
 impl Turn {
     /// A thread that has seen a request complete frees it, and then what its callback uses. So that has to wait.
-    #[cold]
     pub fn enter_after_callback<'a>(&self, worker: &'a Worker, request: NonNull<Request>) -> Entered<'a> {
         loop {
             let entered = worker.enter();

@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicI8;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use ucx::internal::hold::{Begun, RequestId};
 use ucx::{Error, MemoryKind};
@@ -254,22 +254,29 @@ impl Handle {
     #[inline(always)]
     pub fn let_go(self, keeps_callback: bool) {
         let (request, worker) = (self.get(), self.get().worker.get());
+        if worker.turn.is_some() || self.status() == Status::IN_PROGRESS {
+            return self.let_go_under_lock(worker, keeps_callback);
+        }
+        if request.owner.get() != Owner::Nobody {
+            // SAFETY: both sides are done with it. The worker is not shared, and no client's code runs under its lock.
+            unsafe { worker.state_without_lock().pool.put(self.place()) };
+        }
+    }
+
+    #[inline(never)]
+    fn let_go_under_lock(self, worker: &Worker, keeps_callback: bool) {
         let entered = match &worker.turn {
             None => worker.enter(),
             Some(turn) => turn.enter_after_callback(worker, self.place()),
         };
-        let is_pooled = request.owner.get() != Owner::Nobody;
-        if Status(request.status.load(Relaxed)) != Status::IN_PROGRESS {
-            if is_pooled {
-                // SAFETY: both sides are done with it.
-                unsafe { entered.state.pool.put(self.place()) };
-            }
-            return;
+        match self.get().owner.get() {
+            _ if self.status() == Status::IN_PROGRESS => self.let_go_early(entered, keeps_callback),
+            Owner::Nobody => {}
+            // SAFETY: both sides are done with it.
+            _ => unsafe { entered.state.pool.put(self.place()) },
         }
-        self.let_go_early(entered, keeps_callback);
     }
 
-    #[inline(never)]
     fn let_go_early(self, mut entered: Entered<'_>, keeps_callback: bool) {
         let request = self.get();
         let (callback, staging) = (request.callback.get().filter(|_| keeps_callback), request.staging.take());

@@ -112,6 +112,17 @@ impl Worker {
         Entered { hold, state: unsafe { &mut *self.state.get() } }
     }
 
+    /// The progress thread never uses the state.
+    ///
+    /// # Safety
+    /// No thread of the program may enter the worker, or be inside, while the result is in use.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "the caller's promise stands in for the lock")]
+    pub unsafe fn state_without_lock(&self) -> &mut State {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *self.state.get() }
+    }
+
     /// For what the worker owns or outlives.
     pub fn anchor(&self) -> Anchor {
         Anchor(self.into())

@@ -130,8 +130,10 @@ impl Requests {
         self.parts_ended += 1;
         let slot = &mut self.slots[request];
         (slot.received, slot.unfinished_parts) = (received, 0);
-        if slot.detached {
-            self.detach(request);
+        match *slot {
+            Slot { detached: false, .. } => {}
+            Slot { token: 0, .. } => self.end_unwatched(request),
+            Slot { token, .. } => self.finished.push_back((request, token)),
         }
     }
 

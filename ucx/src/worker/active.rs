@@ -14,7 +14,7 @@ use crate::transport::Effort;
 
 /// How often a sender polls for room in a ring before it queues a copy. A receiver that is at work frees a quarter
 /// of the ring sooner than that.
-const POLLS_FOR_ROOM: u32 = 256;
+pub const POLLS_FOR_ROOM: u32 = 256;
 
 impl Endpoint {
     /// Sends an active message of any length to the peer's handler for `id`, without waiting for that handler.

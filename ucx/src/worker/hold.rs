@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::time::Duration;
 
+use super::active::POLLS_FOR_ROOM;
 use super::endpoint::Endpoint;
 use super::handle::Worker;
 use super::message::Message;
@@ -201,9 +202,21 @@ impl<'a> Hold<'a> {
     pub fn send(&mut self, peer: PeerId, label: Label<'_>, source: Source<'static>, hint: Hint) -> Begun {
         // SAFETY: it borrows nothing.
         let source = unsafe { source.erase() };
-        self.start(|engine| match source.contiguous() {
-            Some(bytes) if engine.try_short(peer, label.into(), bytes, hint) => SENT,
-            _ => engine.send(peer, label.into(), source, hint).into(),
+        let (shared, service) = (self.shared, label.into());
+        self.start(|engine| {
+            // A sender that queued at once would slow itself down, and never catch up with its queue.
+            for bytes in
+                std::iter::repeat_n(source.contiguous(), POLLS_FOR_ROOM as usize).map_while(|bytes| bytes)
+            {
+                if engine.try_short(peer, service, bytes, hint) {
+                    return SENT;
+                }
+                if !engine.may_soon_have_room(peer, service, bytes.len(), hint) {
+                    break;
+                }
+                shared.poll(engine, Effort::Quick);
+            }
+            engine.send(peer, service, source, hint).into()
         })
     }
 

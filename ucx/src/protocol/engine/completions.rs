@@ -6,11 +6,11 @@ use crate::error::{Error, Result};
 use crate::memory::{Layout, RawSource};
 use crate::protocol::PeerId;
 use crate::protocol::choice::{Case, Family, Hint, Protocol};
-use crate::protocol::lane::Extent;
+use crate::protocol::lane::{Extent, Lane};
 use crate::protocol::peer::Service;
 use crate::protocol::requests::{Begun, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::NodeId;
-use crate::transport::Attributes;
+use crate::transport::{Attributes, Medium};
 
 impl Engine {
     #[inline(always)]
@@ -42,6 +42,17 @@ impl Engine {
             }
         });
         Ok(())
+    }
+
+    /// Whether a short message that could not leave soon will, if a neighbour is reading its ring.
+    pub fn may_soon_have_room(&self, id: PeerId, service: Service<&[u8]>, len: usize, hint: Hint) -> bool {
+        let peer = &self.peers.all[id];
+        let is_ring = |main: &Lane| self.ports.all[main.port].attributes.medium == Medium::Host;
+        !peer.busy
+            && !matches!(service, Service::Tagged { synchronous: true, .. })
+            && peer.order.is_calm(self.epoch)
+            && peer.is_short(service.family(), hint, service.header().len() + len)
+            && peer.lanes.first().is_some_and(is_ring)
     }
 
     /// Like `send`, by the rendezvous that the longest message would take.

@@ -57,7 +57,7 @@ pub struct Peer {
     /// The lanes that long transfers are spread over, the main one first.
     pub rails: Vec<usize>,
     pub credits: Credits,
-    order: Order,
+    pub order: Order,
     held: VecDeque<(Epoch, Held)>,
     pub outbox: Outbox,
     /// Made at the first send after the lanes have changed.

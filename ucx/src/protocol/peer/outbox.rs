@@ -234,6 +234,11 @@ impl Peer {
         table.at(len)
     }
 
+    /// Whether a message of this length is known to take the short protocol.
+    pub fn is_short(&self, family: Family, hint: Hint, len: usize) -> bool {
+        len < self.short_lens[family as usize][hint as usize] as usize
+    }
+
     /// The longest active message, with its header, that goes in one frame. There must be a lane.
     #[inline]
     pub fn max_message_frame(&self) -> usize {
