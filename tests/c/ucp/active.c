@@ -112,6 +112,28 @@ static void replies_and_the_older_forms(void) {
     a.ep = first;
 }
 
+static ucs_status_t answer(void *arg UCS_V_UNUSED, const void *got UCS_V_UNUSED,
+                           size_t header_length UCS_V_UNUSED, void *data, size_t length UCS_V_UNUSED,
+                           const ucp_am_recv_param_t *param) {
+    ucp_am_data_release(b.worker, data);
+    CHECK(ucp_am_send_nbx(param->reply_ep, ANSWER + 1, NULL, 0, sent, 1, FLAGS(UCP_AM_SEND_FLAG_EAGER)) ==
+          NULL);
+    answers = -1;
+    return UCS_INPROGRESS;
+}
+
+/* Both have come while A made no call, and it sets the answer's handler only when its send is complete. */
+static void a_send_completes_before_its_answer_is_handled(void) {
+    set_handler(b.worker, ID, answer, 0);
+    void *send =
+        ucp_am_send_nbx(a.ep, ID, NULL, 0, sent, 8, FLAGS(UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_RNDV));
+    while (answers >= 0) ucp_worker_progress(b.worker);
+    usleep(10000);
+    OK(finish(send));
+    OK(ucp_worker_set_am_handler(a.worker, ANSWER + 1, older, &answers, 0));
+    UNTIL(answers == 0);
+}
+
 enum { FLOOD = 3000, FLOOD_LENGTH = 1000 };
 static int echoes;
 
@@ -140,6 +162,7 @@ int main(void) {
         (ucp_worker_params_t){.field_mask = UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT, .am_alignment = ALIGNMENT});
     every_length_and_protocol();
     replies_and_the_older_forms();
+    a_send_completes_before_its_answer_is_handled();
 
     set_handler(a.worker, ANSWER, echo, 0), set_handler(b.worker, ANSWER, echo, 0);
     OK(finish(ucp_am_send_nbx(a.ep, ANSWER, NULL, 0, NULL, 0, FLAGS(UCP_AM_SEND_FLAG_REPLY))));

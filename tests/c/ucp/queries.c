@@ -114,7 +114,10 @@ int main(void) {
     CHECK(UCS_PTR_IS_ERR(UCS_STATUS_PTR(UCS_ERR_LAST)) && !UCS_PTR_IS_PTR(UCS_STATUS_PTR(UCS_ERR_LAST)));
     settings();
 
-    begin_with((ucp_worker_params_t){.field_mask = UCP_WORKER_PARAM_FIELD_NAME, .name = "toiler"});
+    /* Open MPI's flags have stray bits. */
+    begin_with((ucp_worker_params_t){.field_mask = UCP_WORKER_PARAM_FIELD_NAME | UCP_WORKER_PARAM_FIELD_FLAGS,
+                                     .flags = ~0ul,
+                                     .name = "toiler"});
     ucp_ep_h far;
     CHECK(uid_of(b.worker, UCP_WORKER_ADDRESS_FLAG_NET_ONLY, &far) == uid_of(b.worker, 0, NULL));
     CHECK(uid_of(a.worker, 0, NULL) != uid_of(b.worker, 0, NULL));

@@ -1,6 +1,7 @@
 //! The memory of a worker's requests, each followed by the client's private area.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
 use crate::context::{Context, RequestHook};
@@ -15,7 +16,8 @@ const CACHE_LINE: usize = 64;
 pub struct Pool {
     /// The first of those that are free. Each links to the next.
     free: Option<NonNull<Request>>,
-    blocks: Vec<NonNull<u8>>,
+    /// By their addresses.
+    blocks: BTreeMap<usize, NonNull<u8>>,
 }
 
 fn stride(context: &Context) -> usize {
@@ -68,14 +70,21 @@ impl Pool {
         let block = NonNull::new(unsafe { alloc_zeroed(layout(context)) }).ok_or(Status::NO_MEMORY)?;
         call_for_each(context.request_init, block, context);
         let entered = worker.enter();
-        entered.state.pool.blocks.push(block);
+        entered.state.pool.blocks.insert(block.addr().get(), block);
         // SAFETY: they are new.
         requests(block, context).rev().for_each(|request| unsafe { entered.state.pool.put(request) });
         Ok(())
     }
 
+    pub fn holds(&self, address: usize, context: &Context) -> bool {
+        self.blocks
+            .range(..=address)
+            .next_back()
+            .is_some_and(|(start, _)| address - start < layout(context).size())
+    }
+
     pub fn destroy(self, context: &Context) {
-        for block in self.blocks {
+        for block in self.blocks.into_values() {
             call_for_each(context.request_cleanup, block, context);
             // SAFETY: `grow` has allocated it so.
             unsafe { dealloc(block.as_ptr(), layout(context)) };

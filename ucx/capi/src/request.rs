@@ -164,10 +164,6 @@ impl Request {
         matches!(self.kind, Kind::TagReceive | Kind::Receive)
     }
 
-    pub fn take_staging(&self) -> Option<Box<Staging>> {
-        self.staging.take()
-    }
-
     /// Completes a request that was watched. The lock is let go meanwhile.
     ///
     /// # Safety

@@ -21,7 +21,6 @@ use crate::{active, listener, stream, wake_up};
 
 pub const ADDRESS: Wrapping = Wrapping { mark: *b"\xc7A", what: "address" };
 
-const IGNORE_REQUEST_LEAK: u64 = 1;
 const NETWORK_ONLY: u32 = 1;
 
 masked! { "ucp_worker_params_t" Params(u64) {
@@ -30,6 +29,7 @@ masked! { "ucp_worker_params_t" Params(u64) {
     events: c_uint = 2,
     user_data: *mut c_void = 3,
     event_fd: c_int = 4,
+    // The one flag is a hint, and Open MPI leaves the other bits uninitialised.
     flags: u64 = 5,
     name: Text = 6,
     am_alignment: usize = 7,
@@ -173,7 +173,6 @@ unsafe extern "C" fn ucp_worker_create(
     };
     status(|| {
         params.check()?;
-        only_bits(params.flags().get().unwrap_or(0), IGNORE_REQUEST_LEAK, "the flags of a worker")?;
         let thread_mode = params.thread_mode().get().unwrap_or(THREAD_SINGLE);
         let mode = match thread_mode {
             // The one thread need not be the one that makes the worker.
@@ -220,12 +219,11 @@ unsafe extern "C" fn ucp_worker_destroy(pointer: *mut Worker) {
     let mut entered = worker.enter();
     let mut stagings = Vec::new();
     for (id, token) in entered.hold.watched() {
-        // SAFETY: a request stays until it has completed.
-        let request = unsafe { Request::of_token(token) };
-        stagings.push(request.take_staging());
-        // The client may free its buffers now. A send that is under way still gets its chance below.
-        if request.is_receive() {
-            entered.hold.cancel(id);
+        entered.hold.cancel(id);
+        // The client's own storage may be gone already.
+        if entered.state.pool.holds(token, &worker.context) {
+            // SAFETY: it has not completed.
+            stagings.push(unsafe { Request::of_token(token) }.staging.take());
         }
     }
     let State { pool, endpoints, .. } = std::mem::take(entered.state);

@@ -102,6 +102,7 @@ pub struct Requests {
     parts_ended: u64,
     /// The watched requests that have an outcome, oldest first.
     finished: VecDeque<(RequestId, usize)>,
+    went_before_mail: bool,
     pub ended_steps: Vec<(Step, Option<Box<Error>>)>,
 }
 
@@ -283,6 +284,12 @@ impl Requests {
     #[inline(always)]
     pub fn has_finished(&self) -> bool {
         !self.finished.is_empty()
+    }
+
+    /// Whether there are completions for handlers to give way to. They never have to twice in a row.
+    pub fn go_before_mail(&mut self) -> bool {
+        self.went_before_mail = self.has_finished() && !self.went_before_mail;
+        self.went_before_mail
     }
 
     /// Ends the request that has been listed longest.

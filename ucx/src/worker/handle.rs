@@ -139,9 +139,19 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(super) fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
+    fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
         let mut engine = self.shared().engine.lock();
-        let mut happened = self.shared().poll_inline(&mut engine, effort);
+        let happened = self.shared().poll_inline(&mut engine, effort);
+        self.run_due(engine, happened)
+    }
+
+    /// Runs the handlers and the callbacks that are due.
+    #[inline(always)]
+    pub(super) fn run_due<'a>(
+        &'a self,
+        mut engine: Guard<'a, Engine>,
+        mut happened: bool,
+    ) -> (Guard<'a, Engine>, bool) {
         if engine.has_mail(Class::Reply) && handlers::may_nest(Class::Reply) {
             (engine, happened) = (self.handle_mail(engine, Class::Reply), true);
         }

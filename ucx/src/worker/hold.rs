@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::active::POLLS_FOR_ROOM;
 use super::endpoint::Endpoint;
 use super::handle::Worker;
+use super::handlers::are_due;
 use super::message::Message;
 use super::request::Request;
 use super::shared::Shared;
@@ -81,6 +82,11 @@ pub fn adopt<T>(started: Result<Request<T>>) -> Begun {
     started.map_or_else(|error| Begun::Failed(error.into()), Request::into_begun)
 }
 
+#[inline(never)]
+fn run_due<'a>(worker: &'a Worker, engine: Guard<'a, Engine>) -> (Guard<'a, Engine>, bool) {
+    worker.run_due(engine, true)
+}
+
 /// The worker's lock. No other call of this crate may use the worker meanwhile.
 ///
 /// Whatever comes back as pending must be [watched](Self::watch) or [detached](Self::detach).
@@ -98,9 +104,16 @@ impl<'a> Hold<'a> {
     }
 
     /// Like [`Worker::progress`], but it keeps the lock afterwards.
+    ///
+    /// Handlers wait for one more call if there are completions. So a program hears that its send is complete, and
+    /// can act on that, before the answer is handled.
     #[inline(always)]
     pub fn after_progress(worker: &'a Worker) -> (Self, bool) {
-        let (shared, (mut engine, happened)) = (worker.shared(), worker.dispatch(Effort::Quick));
+        let (shared, mut engine) = (worker.shared(), worker.shared().engine.lock());
+        let mut happened = shared.poll_inline(&mut engine, Effort::Quick);
+        if are_due(&engine) && !engine.requests().go_before_mail() {
+            (engine, happened) = run_due(worker, engine);
+        }
         if engine.has_early_flushes() {
             engine.resume_early_flushes();
             shared.mind_output(&mut engine);
@@ -115,7 +128,7 @@ impl<'a> Hold<'a> {
     fn start<T>(&mut self, operation: impl FnOnce(&mut Engine) -> T) -> T {
         let result = operation(&mut self.engine);
         self.shared.mind_output(&mut self.engine);
-        if self.has_completions() {
+        if self.has_completions() || self.engine.has_early_flushes() {
             self.shared.report();
         }
         result
