@@ -46,6 +46,7 @@ include tests/adversity/adversity.mk
 include tests/soak/soak.mk
 include bench/bench.mk
 include ucx/capi/ucp.mk
+include fuzz/fuzz.mk
 
 all: $(PROGRAMS) $(HEADERS) $(LIBRARIES) $(LINKS)
 

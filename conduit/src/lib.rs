@@ -64,6 +64,9 @@ mod endpoint;
 
 mod job;
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+
 pub use am::{Category, MAX_ARGUMENTS, MAX_LONG, Message, Token};
 #[doc(hidden)]
 pub use bootstrap::{end_job_on_panic, gasnet, settings};

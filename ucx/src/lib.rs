@@ -75,6 +75,9 @@ mod worker;
 #[cfg(test)]
 mod conformance;
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+
 pub use config::Config;
 pub use error::{Error, Result};
 pub use gpu::MemoryKind;

@@ -4,6 +4,8 @@ pub mod account;
 pub mod control;
 pub mod exit;
 mod foreign;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod gasnet;
 mod launched;
 pub mod line;

@@ -5,6 +5,8 @@
 mod cores;
 mod crew;
 mod fork;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod hosts;
 mod output;
 mod remote;

@@ -241,3 +241,16 @@ impl Drop for Charge {
         self.used.by_program.fetch_sub(self.by_program, Ordering::Relaxed);
     }
 }
+
+/// Arbitrary bytes as the value of each variable.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let amounts = [
+        HostLimit::parse(&text).map(|limit| limit.amount),
+        SegmentLimit::parse(&text).map(|limit| limit.amount),
+    ];
+    assert!(
+        amounts.into_iter().flatten().flatten().all(|amount| amount.out_of(u64::MAX) >= amount.out_of(1))
+    );
+}

@@ -2,6 +2,8 @@
 
 pub mod file;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod ignored;
 pub mod location;
 mod misspelling;

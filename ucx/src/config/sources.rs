@@ -54,7 +54,7 @@ impl Sources {
         Ok(Self(sources))
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn of_one_file(bytes: &[u8]) -> Result<Self> {
         Ok(Self(vec![parse_file(Path::new("ucx.conf"), bytes)?]))
     }

@@ -5,15 +5,17 @@
 
 mod cross_memory;
 pub mod doorway;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod handshake;
 pub mod meeting;
 mod registrar;
 mod same_worker;
-mod shm;
+pub mod shm;
 #[cfg(test)]
 pub mod simulated;
 mod switchboard;
-mod tcp;
+pub mod tcp;
 #[cfg(feature = "verbs")]
 pub mod verbs;
 

@@ -2,7 +2,7 @@
 
 mod access;
 mod active;
-mod address;
+pub mod address;
 mod context;
 mod draft;
 mod endpoint;

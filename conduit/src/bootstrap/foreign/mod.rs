@@ -6,7 +6,7 @@
 
 mod hub;
 mod mpi;
-mod pmi;
+pub(super) mod pmi;
 mod pmix;
 
 use std::fmt;

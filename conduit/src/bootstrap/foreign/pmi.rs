@@ -127,8 +127,17 @@ impl Session {
     fn call(port: &str) -> Result<Self, String> {
         let socket = TcpStream::connect(port)
             .map_err(|cause| format!("cannot reach the launcher at PMI_PORT={port}: {cause}"))?;
-        let mut session =
-            Self { socket: OwnedFd::from(socket).into(), rank: 0, size: 0, store: String::new() };
+        Self::identify(socket.into())
+    }
+
+    /// All the kinds of answer that a session reads.
+    #[cfg(any(test, fuzzing))]
+    pub fn converse(socket: OwnedFd) -> Result<Vec<u8>, String> {
+        Self::identify(socket)?.broadcast(&[1])
+    }
+
+    fn identify(socket: OwnedFd) -> Result<Self, String> {
+        let mut session = Self { socket: socket.into(), rank: 0, size: 0, store: String::new() };
         session.ask(&format!("initack pmiid={}", variable("PMI_ID").unwrap_or_default()), "initack")?;
         let settings = [session.reply("set")?, session.reply("set")?, session.reply("set")?].join(" ");
         session.rank = number("rank", field(&settings, "rank"))?;

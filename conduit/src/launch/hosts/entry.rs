@@ -3,8 +3,8 @@
 use std::fmt;
 use std::net::IpAddr;
 
-/// More than any cluster has.
-const MAX_NAMES: usize = 1 << 20;
+/// More than any cluster has. A fuzzer would spend its time on making that many.
+pub const MAX_NAMES: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 20 };
 /// They mean something only to other launchers.
 const IGNORED_KEYS: [&str; 8] =
     ["ifhn", "binding", "boards", "sockets", "cores", "sockets_per_board", "cores_per_socket", "slot"];

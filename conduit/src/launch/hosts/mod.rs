@@ -15,7 +15,7 @@ use crate::Rank;
 use crate::bootstrap::host_name;
 
 /// A bound on what is allocated for a mistyped count.
-const MAX_RANKS: u32 = 1 << 22;
+const MAX_RANKS: u32 = if cfg!(fuzzing) { 1 << 10 } else { 1 << 22 };
 
 ucx::variable_table! {
     struct Settings {
@@ -66,6 +66,18 @@ struct Listing {
     is_from_option: bool,
 }
 
+impl Listing {
+    fn new(source: String, parsed: Result<Vec<Entry>, String>, is_from_option: bool) -> Result<Self, String> {
+        let mut entries = parsed.map_err(|problem| format!("{source} {problem}"))?;
+        entries.iter_mut().for_each(|entry| entry.slots = entry.slots.or(entry.max_slots));
+        entries.retain(|entry| entry.slots != Some(0));
+        if entries.is_empty() {
+            return Err(format!("{source} names no host that has a slot"));
+        }
+        Ok(Self { source, entries, is_from_option })
+    }
+}
+
 fn read_file(path: &Path, columns: usize) -> Result<Vec<Entry>, String> {
     parse_file(&std::fs::read(path).map_err(|cause| format!("cannot be read: {cause}"))?, columns)
 }
@@ -86,13 +98,7 @@ impl Placement {
             },
             (lists, None) => ("--host".to_owned(), parse_list(&lists.join(","))),
         };
-        let mut entries = entries.map_err(|problem| format!("{source} {problem}"))?;
-        entries.iter_mut().for_each(|entry| entry.slots = entry.slots.or(entry.max_slots));
-        entries.retain(|entry| entry.slots != Some(0));
-        if entries.is_empty() {
-            return Err(format!("{source} names no host that has a slot"));
-        }
-        Ok(Some(Listing { source, entries, is_from_option: !self.lists.is_empty() || self.file.is_some() }))
+        Listing::new(source, entries, !self.lists.is_empty() || self.file.is_some()).map(Some)
     }
 
     /// Lays out `ranks`, or by default as many as there are slots. `None` if that is left to this host.
@@ -220,6 +226,38 @@ impl fmt::Display for Layout {
             format!("{}: {runs}", host.as_ref().map_or_else(host_name, Host::to_string))
         };
         out.write_str(&Vec::from_iter(self.0.iter().map(line)).join("; "))
+    }
+}
+
+/// Two bytes that stand for the options, and then a file or a list.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(input: &[u8]) {
+    let Some((&[ranks, options], text)) = input.split_first_chunk() else { return };
+    let count = |bits: u8| Some(u32::from(bits)).filter(|&count| count > 0);
+    let placement = Placement {
+        hosts: count(options & 3),
+        ranks_per_host: count(options >> 2 & 3),
+        ..Placement::default()
+    };
+    let parsed = match options >> 4 & 3 {
+        1 => parse_list(&String::from_utf8_lossy(text)),
+        form => parse_file(text, if form == 2 { 2 } else { usize::MAX }),
+    };
+    let Ok(listing) = Listing::new("it".into(), parsed, options & 64 == 0) else { return };
+    assert!(listing.entries.len() <= entry::MAX_NAMES);
+    for Entry { host, .. } in &listing.entries {
+        // It becomes an argument of ssh.
+        let word = host.to_string();
+        assert!(
+            !word.starts_with('-')
+                && word.bytes().all(|byte| byte.is_ascii_graphic())
+                && host.name.len() <= 255
+        );
+    }
+    if let Ok(Some(layout)) = placement.arrange(listing, count(ranks), options & 128 != 0, "here") {
+        let mut laid_out = Vec::from_iter(layout.0.iter().flat_map(|(_, ranks)| ranks.iter().copied()));
+        laid_out.sort_unstable();
+        assert!(laid_out.into_iter().eq(0..count(ranks).unwrap_or(layout.ranks())));
     }
 }
 

@@ -6,7 +6,7 @@
 
 mod carrier;
 mod listener;
-mod message;
+pub(super) mod message;
 mod socket;
 #[cfg(test)]
 mod tests;

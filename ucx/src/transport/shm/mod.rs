@@ -4,6 +4,8 @@
 //! cost nothing.
 
 mod arrivals;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod layout;
 mod link;
 mod outlet;

@@ -22,7 +22,7 @@ use crate::sys::host::NetDevice;
 use crate::sys::numa;
 pub use network::{Network, decode_ip, encode_ip};
 pub use options::Options;
-use reader::Reader;
+pub use reader::Reader;
 use writer::{UNCOPIED, Writer};
 
 /// On the wire each frame follows its length, in 32 little-endian bits.

@@ -35,6 +35,11 @@ struct Progress {
 type Failure = String;
 
 impl Reader {
+    #[cfg(any(test, fuzzing))]
+    pub fn is_landing(&self) -> bool {
+        self.landing.is_some()
+    }
+
     /// Returns whether anything arrived.
     pub fn receive(
         &mut self,
