@@ -32,6 +32,11 @@ impl Poller {
         epoll::delete(&self.0, socket).expect("the socket is a member");
     }
 
+    /// The same, for a socket that `add` may have refused.
+    pub fn remove_if_member(&self, socket: impl AsFd) {
+        _ = epoll::delete(&self.0, socket);
+    }
+
     /// Appends the tokens of some ready members, without waiting.
     pub fn ready(&self, tokens: &mut Vec<u64>) {
         let mut events = [MaybeUninit::uninit(); 64];

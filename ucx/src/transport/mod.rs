@@ -16,6 +16,7 @@ pub mod shm;
 pub mod simulated;
 mod switchboard;
 pub mod tcp;
+pub mod unproven;
 #[cfg(feature = "verbs")]
 pub mod verbs;
 

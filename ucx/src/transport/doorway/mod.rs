@@ -19,6 +19,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use slab::Slab;
 
+use super::unproven::Unproven;
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
 use crate::sys::poller::Poller;
@@ -30,8 +31,6 @@ pub use message::MAX_MESSAGE;
 use message::{MAX_ADDRESS, MAX_ANSWER, MAX_HELLO};
 use socket::{Connection, Socket};
 
-/// Beyond this many callers without a complete hello, the oldest is dropped.
-const MAX_CALLERS: usize = 256;
 const ACCEPTS_PER_POLL: usize = 32;
 
 /// Tokens in the poller. A line's token is its index.
@@ -63,6 +62,7 @@ pub struct Dialler {
 struct Caller {
     listener: ListenerId,
     connection: Connection,
+    _counted: Unproven,
 }
 
 /// An owner's socket.
@@ -91,6 +91,8 @@ pub struct Doorway {
     lines: Slab<Line>,
     by_owner: HashMap<usize, usize>,
     gate: Option<Arc<dyn Gate>>,
+    /// Strangers must not fill the log.
+    has_warned: bool,
 }
 
 impl Doorway {
@@ -103,6 +105,7 @@ impl Doorway {
             lines: Slab::new(),
             by_owner: HashMap::new(),
             gate: None,
+            has_warned: false,
         })
     }
 
@@ -284,7 +287,7 @@ impl Doorway {
                 return;
             }
             match self.listeners[listener].socket.accept() {
-                Ok(connection) => self.add_caller(Caller { listener, connection }),
+                Ok(connection) => self.add_caller(Caller { listener, connection, _counted: Unproven::new() }),
                 // The kernel says this even of an empty queue, and only the first caller is known to exist.
                 Err(cause @ (Errno::MFILE | Errno::NFILE)) if accepted == 0 => {
                     if !self.drop_oldest_caller() {
@@ -304,7 +307,7 @@ impl Doorway {
         }
         self.callers.insert(self.last_caller, caller);
         self.hear_caller(self.last_caller);
-        if self.callers.len() > MAX_CALLERS {
+        if Unproven::are_too_many(self.callers.len()) {
             self.drop_oldest_caller();
         }
     }
@@ -325,9 +328,10 @@ impl Doorway {
         // An earlier token of the same poll may have ended it.
         let Some(caller) = self.callers.get_mut(&token) else { return };
         let Some(hello) = caller.connection.receive(MAX_HELLO).transpose() else { return };
-        let Caller { listener, mut connection } = self.remove_caller(token).expect("it was just heard");
+        let Caller { listener, mut connection, .. } = self.remove_caller(token).expect("it was just heard");
         let address = connection.peer;
         let client_id = hello.as_deref().ok().and_then(message::parse_client_id);
+        let is_ours = hello.is_ok();
         // The rejection shows a client of another release which version this is.
         match hello.and_then(|hello| message::parse_hello(&hello).inspect_err(|_| connection.reject())) {
             Ok(session) => {
@@ -339,6 +343,9 @@ impl Doorway {
                     connection: Some(Box::new(connection)),
                 });
                 listener.watch_if_room(&self.poller);
+            }
+            Err(error) if is_ours && !std::mem::replace(&mut self.has_warned, true) => {
+                emit!(Warn, "rejected the client at {address}: {error}")
             }
             Err(error) => emit!(Debug, "dropped the caller at {address}: {error}"),
         }

@@ -10,6 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::listener::MAX_WAITING;
 use super::*;
 use crate::sys::poller::sleep;
+use crate::transport::unproven::MOST as MAX_CALLERS;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -266,6 +267,8 @@ fn the_oldest_silent_caller_makes_way_and_a_slow_one_gets_in() {
     if !is_alone() {
         return;
     }
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     on_both_versions(|mut scene| {
         let hello = message::hello(7);
         let mut slow: Vec<_> = (0..=MAX_CALLERS).map(|_| stranger(scene.address, &hello[..9])).collect();

@@ -161,9 +161,14 @@ impl Link {
         }
     }
 
-    /// Returns every chunk, for a link that is ending.
-    pub fn forfeit(&mut self, pool: &mut Pool) {
-        self.borrowed.drain(..).for_each(|(_, chunk)| pool.abandoned(chunk));
+    /// For a link that has ended here. The peer reads what it was sent even then, so each chunk stays until it has
+    /// been read or the peer has hung up. Returns whether all are back.
+    pub fn wind_up(&mut self, pool: &mut Pool) -> bool {
+        self.reclaim(pool);
+        if !self.borrowed.is_empty() && !process::is_connected(&self.socket) {
+            self.borrowed.drain(..).for_each(|(_, chunk)| pool.landed(chunk));
+        }
+        self.borrowed.is_empty()
     }
 
     pub fn push(&mut self) {

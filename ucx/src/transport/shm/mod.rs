@@ -62,6 +62,7 @@ impl Transport for SharedMemory {
             unpushed: Unpushed::new(),
             full: Vec::new(),
             ready: Vec::new(),
+            retired: Vec::new(),
             files_unshared: false,
         }))
     }
@@ -81,6 +82,8 @@ struct ShmInterface {
     /// The links that refused a frame since the interface was last armed.
     full: Vec<LinkId>,
     ready: Vec<LinkId>,
+    /// Links that have ended, and whose chunks the peer may yet read.
+    retired: Vec<Link>,
     /// Some link has yet to pass its files to the peer.
     files_unshared: bool,
 }
@@ -95,8 +98,8 @@ impl ShmInterface {
     fn forget(&mut self, link: LinkId) {
         // That empties the list of unpushed links.
         self.push();
-        if let Some(channel) = self.links.channel(link) {
-            channel.forfeit(&mut self.pool);
+        if self.links.channel(link).is_some_and(|channel| !channel.wind_up(&mut self.pool)) {
+            self.retired.extend(self.links.retire(link));
         }
         for list in [&mut self.polled, &mut self.full] {
             list.retain(|&other| other != link);
@@ -146,6 +149,11 @@ impl ShmInterface {
                 .inspect(|link| self.files_unshared |= !link.has_shared_files())
         };
         let happened = self.links.poll(inbox, &mut establish, &mut self.ready) || !self.ready.is_empty();
+        let is_over = |link: &mut Link| {
+            _ = link.answer_doorbell();
+            link.wind_up(&mut self.pool)
+        };
+        let any_over = self.retired.extract_if(.., is_over).map(|link| self.links.dismiss(link)).count() > 0;
         while let Some(link) = self.ready.pop() {
             let Some(channel) = self.links.channel(link) else { continue };
             if let Err(error) = channel.answer_doorbell() {
@@ -156,7 +164,7 @@ impl ShmInterface {
                 self.polled.push(link);
             }
         }
-        happened
+        happened || any_over
     }
 }
 

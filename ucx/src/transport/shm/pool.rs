@@ -18,8 +18,6 @@ struct Use {
     lent: bool,
     /// Lent, no longer written, and not sent yet.
     sealed: bool,
-    /// Its link has ended, but the peer may yet read the frame.
-    abandoned: bool,
 }
 
 pub struct Pool {
@@ -69,21 +67,7 @@ impl Pool {
         let used = &mut self.uses[chunk as usize];
         used.in_flight = false;
         if !used.lent {
-            self.release(chunk);
-        }
-    }
-
-    /// The frame's link has ended. A peer reads what it was sent even then, and must not find another frame there, so
-    /// the chunk is the last to be used again.
-    pub fn abandoned(&mut self, chunk: u32) {
-        self.uses[chunk as usize].abandoned = true;
-        self.landed(chunk);
-    }
-
-    fn release(&mut self, chunk: u32) {
-        match std::mem::take(&mut self.uses[chunk as usize].abandoned) {
-            true => self.free.insert(0, chunk),
-            false => self.free.push(chunk),
+            self.free.push(chunk);
         }
     }
 
@@ -105,32 +89,12 @@ impl Pool {
         let used = &mut self.uses[chunk];
         (used.lent, used.sealed, self.lent) = (false, false, self.lent - 1);
         if !used.in_flight {
-            self.release(chunk as u32);
+            self.free.push(chunk as u32);
         }
     }
 
     fn draft_at(&self, start: *const u8) -> Option<usize> {
         let offset = start.addr().wrapping_sub(self.chunks.locate(0, DRAFT_OFFSET, 0)?.addr());
         (offset < CHUNKS * CHUNK_LEN && offset.is_multiple_of(CHUNK_LEN)).then_some(offset / CHUNK_LEN)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_chunks_of_a_link_that_has_ended_are_used_last() {
-        let mut pool = Pool::create().unwrap();
-        let send = |pool: &mut Pool| pool.next_free().inspect(|&chunk| pool.sent(chunk));
-        let (copied, draft) = (send(&mut pool).unwrap(), pool.lend(MAX_INLINE).unwrap());
-        pool.seal(draft);
-        let drafted = pool.sealed_at(draft.as_ptr()).unwrap();
-        pool.sent(drafted);
-        pool.abandoned(copied);
-        pool.abandoned(drafted);
-        pool.take_back(draft);
-        let order = Vec::from_iter(std::iter::from_fn(|| send(&mut pool)));
-        assert_eq!(order[CHUNKS - 2..], [copied, drafted]);
     }
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{self, SocketAddrAny};
 
+use super::crowd::SWEEP;
 use super::{ALARM, Client, Line, LineState, Stage, Switchboard, disconnect, open_socket};
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
@@ -135,7 +136,7 @@ impl<C: AsFd> Switchboard<C> {
         self.begin(socket, Stage::Calling(link, Caller::new(self.station, remote, session, secret)))
     }
 
-    fn set_alarm(&mut self, link: LinkId) -> rustix::io::Result<()> {
+    pub(super) fn set_alarm(&mut self, link: LinkId) -> rustix::io::Result<()> {
         let timer = match self.timer.take() {
             Some(timer) => timer,
             None => Timer::new().and_then(|timer| self.poller.add(&timer, ALARM).map(|()| timer))?,
@@ -155,8 +156,11 @@ impl<C: AsFd> Switchboard<C> {
         for (_, link) in
             self.alarms.drain(..self.alarms.partition_point(|&(at, _)| at <= now)).collect::<Vec<_>>()
         {
-            // A call that is still going on has an address ringing, and so cannot fail here.
-            _ = self.ring_next(link);
+            match link {
+                SWEEP => self.sweep(),
+                // A call that is still going on has an address ringing, and so cannot fail here.
+                _ => _ = self.ring_next(link),
+            }
         }
         if let (Some(timer), Some((at, _))) = (&self.timer, self.alarms.front()) {
             timer.start(at.saturating_duration_since(now));

@@ -5,6 +5,7 @@
 //! refusing it, so nobody needs a timer.
 
 mod calls;
+mod crowd;
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
@@ -16,21 +17,21 @@ use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrAny, SocketFla
 use slab::Slab;
 
 use super::handshake::{self, Answerer, Caller, Party};
+use super::unproven::{FEWEST, Unproven};
 use super::{Inbox, LinkId, Secret, Station};
-use crate::error::{Attempting, Error, Result, describe};
+use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
 use crate::sys::fork::Birthplace;
 use crate::sys::poller::{Poller, Timer};
 use calls::Call;
 
 const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
-/// Beyond this many unproven callers, the oldest is dropped.
-const MAX_UNPROVEN: usize = 256;
 const ACCEPTS_PER_POLL: usize = 32;
 
 /// Tokens in the poller. An established link's token is its id.
 const LISTENER: u64 = u64::MAX;
 const ALARM: u64 = u64::MAX - 1;
+const RETIRED: u64 = u64::MAX - 2;
 const HANDSHAKE: u64 = 1 << 62;
 
 /// Sets options on a socket before it listens or connects. Accepted sockets inherit them.
@@ -55,8 +56,7 @@ struct Handshake {
 
 enum Stage {
     Calling(LinkId, Caller),
-    /// With the number of callers before it.
-    Answering(Answerer, u64),
+    Answering(Answerer, Unproven),
     /// Proven, while this side has another link to the caller.
     Held {
         caller: Party,
@@ -82,7 +82,8 @@ pub struct Switchboard<C: AsFd> {
     lines: Slab<Line<C>>,
     by_party: HashMap<Party, LinkId>,
     handshakes: Slab<Handshake>,
-    callers: u64,
+    /// An alarm is set for dropping the callers that stay silent.
+    is_sweeping: bool,
     /// A link has ended, so a held call may be due its answer.
     vacancy: bool,
     tokens: Vec<u64>,
@@ -123,7 +124,7 @@ impl<C: AsFd> Switchboard<C> {
             lines: Slab::new(),
             by_party: HashMap::new(),
             handshakes: Slab::new(),
-            callers: 0,
+            is_sweeping: false,
             vacancy: false,
             tokens: Vec::new(),
             own_addresses: Vec::new(),
@@ -189,6 +190,20 @@ impl<C: AsFd> Switchboard<C> {
         Some(channel)
     }
 
+    /// Like `hand_over`, and tells the peer that the link has ended. Until the channel is
+    /// [dismissed](Self::dismiss), its input makes the descriptor readable, and the caller has to read it.
+    pub fn retire(&mut self, link: LinkId) -> Option<C> {
+        let channel = self.hand_over(link)?;
+        // The first fails only if the peer has gone, and the second only delays the news of that.
+        _ = (net::shutdown(&channel, Shutdown::Write), self.poller.add(&channel, RETIRED));
+        Some(channel)
+    }
+
+    pub fn dismiss(&self, retired: C) {
+        self.poller.remove_if_member(&retired);
+        disconnect(retired);
+    }
+
     fn begin(&mut self, socket: OwnedFd, stage: Stage) -> Result<usize> {
         self.poller
             .add(&socket, HANDSHAKE | self.handshakes.vacant_key() as u64)
@@ -250,6 +265,7 @@ impl<C: AsFd> Switchboard<C> {
             match token {
                 LISTENER => self.accept(),
                 ALARM => self.heed_alarms(),
+                RETIRED => {}
                 HANDSHAKE.. => self.continue_handshake((token - HANDSHAKE) as usize, client),
                 link => ready.push(link as LinkId),
             }
@@ -266,38 +282,15 @@ impl<C: AsFd> Switchboard<C> {
                 Err(cause @ (Errno::MFILE | Errno::NFILE)) => return self.shed_load(cause),
                 Err(_) => return,
             };
-            if self.handshakes.len() >= MAX_UNPROVEN && self.unproven().count() >= MAX_UNPROVEN {
-                self.drop_oldest_unproven();
+            if self.handshakes.len() >= FEWEST {
+                self.thin_out_crowd();
             }
             let (answerer, greeting) = Answerer::new();
-            self.callers += 1;
-            let stage = Stage::Answering(answerer, self.callers);
+            let stage = Stage::Answering(answerer, Unproven::new());
             if let Err(error) = say(&socket, &greeting).and_then(|()| self.begin(socket, stage)) {
                 emit!(Debug, "dropped a caller: {error}");
             }
         }
-    }
-
-    /// A caller left in the listener's queue would wait for ever.
-    fn shed_load(&mut self, cause: Errno) {
-        if !self.drop_oldest_unproven() {
-            self.spare = None;
-            if net::accept_with(&self.listener, SOCKET_FLAGS).is_ok() {
-                emit!(Error, "turned a caller away: {}", describe(cause));
-            }
-            self.spare = self.poller.as_fd().try_clone_to_owned().ok();
-        }
-    }
-
-    fn unproven(&self) -> impl Iterator<Item = (u64, usize)> {
-        self.handshakes.iter().filter_map(|(index, handshake)| match handshake.stage {
-            Stage::Answering(_, serial) => Some((serial, index)),
-            _ => None,
-        })
-    }
-
-    fn drop_oldest_unproven(&mut self) -> bool {
-        self.unproven().min().map(|(_, handshake)| self.end(handshake)).is_some()
     }
 
     fn continue_handshake(&mut self, index: usize, client: &mut Client<'_, C>) {
