@@ -6,6 +6,7 @@ use slab::Slab;
 
 use super::PeerId;
 use super::credit::{Credits, Windows};
+use super::lane::Extent;
 use super::peer::Peer;
 use crate::transport::{Session, WorkerId};
 
@@ -86,6 +87,15 @@ impl Peers {
     pub fn note_unflushed(&mut self, id: PeerId) {
         if !std::mem::replace(&mut self.all[id].unflushed, true) {
             self.unflushed.push(id);
+        }
+    }
+
+    /// Call before a rendezvous makes accesses of its own. If none of the program's is open, a failure during the
+    /// rendezvous is then no flush's concern.
+    pub fn note_if_flushed(&mut self, id: PeerId) {
+        if self.all[id].unflushed && self.all[id].was_settled(Extent::Accesses) {
+            self.all[id].unflushed = false;
+            self.unflushed.retain(|&other| other != id);
         }
     }
 

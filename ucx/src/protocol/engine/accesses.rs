@@ -145,7 +145,7 @@ impl Engine {
                 if !peer.is_abandoned() {
                     peer.flush(io, extent, request);
                 }
-                peer.unflushed = !peer.is_settled(Extent::Accesses);
+                peer.unflushed &= !peer.is_settled(Extent::Accesses);
                 peer.unflushed
             })
         });

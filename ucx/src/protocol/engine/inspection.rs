@@ -6,6 +6,11 @@ use crate::protocol::tags::TINY;
 use crate::protocol::{MAX_PARKED, PeerId};
 
 impl Engine {
+    /// A bit for each interface that has had a link.
+    pub fn linked_ports(&self) -> u64 {
+        self.ports.linked
+    }
+
     pub fn protocol_for(&mut self, id: PeerId, case: Case, len: usize) -> Protocol {
         self.exchange.selectors.for_path(self.peers.all[id].path(&self.ports)).table(case).at(len)
     }

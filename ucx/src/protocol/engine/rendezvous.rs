@@ -81,6 +81,7 @@ impl Engine {
             self.release(claim.peer);
             return receive.fail(&mut self.requests, error);
         }
+        self.peers.note_if_flushed(claim.peer);
         let len = received.len;
         let into = receive.sink.span().map(|span| Span { len, ..span });
         let from = usable_key(&terms.key, terms.offset, len);
@@ -123,6 +124,7 @@ impl Engine {
         let Some(offer) = self.exchange.offers.get(ready.offer) else { return };
         offer.intake = ready.intake;
         let (id, source) = (offer.peer, offer.source.as_ref().and_then(|source| source.span()));
+        self.peers.note_if_flushed(id);
         let writes = self.with_peer(id, |peer, io| {
             if ready.cannot_attach != 0 {
                 peer.stop_offering_attachment();

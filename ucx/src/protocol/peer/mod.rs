@@ -153,7 +153,7 @@ impl Peer {
             .iter()
             .any(|(_, held)| matches!(held, Held::Access(..) | Held::Bundle(..) | Held::Gpu(..)));
         [
-            holds_access || self.lanes.iter().any(Lane::has_open_access),
+            self.unflushed && (holds_access || self.lanes.iter().any(Lane::has_open_access)),
             !self.is_settled(Extent::AccessesAndMessages),
         ]
     }
