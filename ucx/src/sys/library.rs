@@ -6,6 +6,9 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 pub struct Library(*mut c_void);
 
 impl Library {
+    /// Stands for all that the process has loaded.
+    pub const PROCESS: Self = Self(libc::RTLD_DEFAULT);
+
     /// The error is the loader's.
     pub fn load(file: &CStr) -> Result<Self, String> {
         Self::open(file, 0)
@@ -20,7 +23,7 @@ impl Library {
         // SAFETY: the name ends in a zero, and `dlopen` has this signature. It is looked up because a reference to
         // it makes the linker warn of every `-static` program, where this finds nothing.
         unsafe {
-            let dlopen: unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void = Self(libc::RTLD_DEFAULT)
+            let dlopen: unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void = Self::PROCESS
                 .function("dlopen")
                 .ok_or_else(|| format!("a static program cannot load {}", file.to_string_lossy()))?;
             let library = dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL | flags);

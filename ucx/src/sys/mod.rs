@@ -9,6 +9,7 @@ pub mod library;
 pub mod numa;
 pub mod poller;
 pub mod process;
+mod sanitizer;
 pub mod shared_file;
 pub mod thread;
 pub mod yielding;

@@ -8,7 +8,10 @@ use crate::error::{Attempting, Result};
 /// Starts a thread with every signal blocked, so that the program's handlers never run on it.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let _inherited = NoSignals::begin();
-    Builder::new().name(name.to_owned()).spawn(body).attempting(format_args!("start the {name} thread"))
+    Builder::new()
+        .name(name.to_owned())
+        .spawn(super::sanitizer::unwatched(body))
+        .attempting(format_args!("start the {name} thread"))
 }
 
 /// Blocks every signal in this thread while it exists.
