@@ -179,6 +179,12 @@ impl Job {
         Ok(self.ranks.context.prepare_device(kind, device)?)
     }
 
+    /// Where a range is, as the GPU drivers that the program has loaded say.
+    #[doc(hidden)]
+    pub fn kind_of(&self, start: *const u8, len: usize) -> Result<ucx::MemoryKind> {
+        Ok(self.ranks.context.locate(start.cast_mut(), len)?.kind())
+    }
+
     /// Takes memory that this process has already, of the host or of a GPU. Even neighbours reach it through a
     /// transport.
     ///

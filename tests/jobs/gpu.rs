@@ -16,6 +16,19 @@ fn every_pairing_works_and_mistakes_are_named(class: &str) {
     for (ranks, settings) in [(1, MAPPED), (3, MAPPED), (2, RINGS), (2, STAGED)] {
         client(ranks, class).with(settings).finish().expect_ok_from(ranks);
     }
+    for call in [
+        "gex_RMA_PutBlocking",
+        "gex_RMA_GetNBI",
+        "gex_VIS_VectorPutNBI",
+        "gex_VIS_StridedGetNBI",
+        "gex_AM_RequestLong",
+        "gex_Coll_BroadcastNB",
+    ] {
+        client(1, class)
+            .arg(call)
+            .finish()
+            .expect_message(1, &[call, &format!("is in {class} memory"), "gex_TM_Pair"]);
+    }
     let atomic = format!("an atomic cannot work on {class} memory");
     client(1, class).arg("atomic").finish().expect_message(1, &["rank 0: gex_AD_OpNBI_U64: ", &atomic]);
     client(1, class)

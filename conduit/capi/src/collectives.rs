@@ -6,6 +6,7 @@ use conduit::{Rank, Result};
 
 use crate::events::Handle;
 use crate::failure::or_fail;
+use crate::kinds::check_on_host;
 use crate::objects::{Flags, Tm, array, null_array};
 use crate::operators::{Chosen, Function};
 use crate::teams::team_of;
@@ -15,7 +16,7 @@ const IN_ALLSYNC: c_int = 1 << 2;
 
 #[inline(always)]
 fn check_given(name: &str, start: *const u8, len: usize) -> Result<()> {
-    if start.is_null() && len > 0 { Err(null_array(name, len)) } else { Ok(()) }
+    if start.is_null() && len > 0 { Err(null_array(name, len)) } else { check_on_host(name, start, len) }
 }
 
 #[unsafe(no_mangle)]
@@ -102,7 +103,7 @@ pub unsafe extern "C" fn gasnet_coll_gather_all(
     or_fail("gasnet_coll_gather_all", || {
         let team = team_of(tm)?;
         let barrier_if = |flag| if flags & flag != 0 { team.barrier() } else { Ok(()) };
-        check_given("target", target, len)?;
+        check_given("target", target, len).and(check_given("source", source, len))?;
         barrier_if(IN_ALLSYNC)?;
         // SAFETY: the crate's contract. The target is written only when the source has been read.
         unsafe {

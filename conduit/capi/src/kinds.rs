@@ -2,16 +2,49 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use conduit::{Error, Job, Memory, MemoryKind, Result};
 
 use crate::client::Client;
 use crate::failure::{check_no_flags, invalid, or_code, or_fail};
-use crate::objects::{Flags, Object, Out, give};
+use crate::objects::{Ep, Flags, Object, Out, give};
 
 // Of `gex_MK_Class_t`.
 const CLASS_CUDA_UVA: c_int = 1;
 const CLASS_HIP: c_int = 2;
+
+/// Null until the client has made a kind. Before that it is taken to have no GPU, and pays for no question.
+static JOB_WITH_GPUS: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Refuses a GPU's memory as a buffer that the CPU is about to copy.
+#[inline(always)]
+pub fn check_on_host(name: &str, start: *const u8, len: usize) -> Result<()> {
+    // SAFETY: it is null, or from a static reference.
+    unsafe { JOB_WITH_GPUS.load(Acquire).as_ref() }.map_or(Ok(()), |job| ask_driver(job, name, start, len))
+}
+
+/// The same for a put or a get, which an endpoint with a GPU's segment can make with any buffer.
+#[inline(always)]
+pub fn check_reachable(ep: &Ep, start: *const u8, len: usize) -> Result<()> {
+    if JOB_WITH_GPUS.load(Acquire).is_null() || ep.is_on_gpu() {
+        Ok(())
+    } else {
+        check_on_host("local buffer", start, len)
+    }
+}
+
+#[cold]
+fn ask_driver(job: &Job, name: &str, start: *const u8, len: usize) -> Result<()> {
+    match if len == 0 { MemoryKind::Host } else { job.kind_of(start, len)? } {
+        MemoryKind::Host | MemoryKind::CudaManaged => Ok(()),
+        kind => Err(invalid(format!(
+            "the {name} at {start:p} is in {kind} memory; only a put or a get can use that, through a gex_TM_Pair whose \
+             local endpoint has a GPU's segment"
+        ))),
+    }
+}
 
 /// A `gex_MK_Create_args_t`, as far as the classes here go.
 #[repr(C)]
@@ -104,6 +137,7 @@ pub extern "C" fn gex_MK_Create(
             Error::Setup(cause) => invalid(cause),
             other => other,
         })?;
+        JOB_WITH_GPUS.store(std::ptr::from_ref(job).cast_mut(), Release);
         give(
             kind,
             KindHandle(Arc::into_raw(Arc::new(Kind { object: Object::new(0), class, memory, device }))),

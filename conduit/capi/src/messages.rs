@@ -6,6 +6,7 @@ use conduit::{Category, Draft, Location, Message, Rank, Result};
 
 use crate::failure::or_fail;
 use crate::handlers::Handling;
+use crate::kinds::check_on_host;
 use crate::objects::{Ep, Flags, IMMEDIATE, Tm, array};
 use crate::restrictions::{check_may_reply, check_unrestricted};
 
@@ -73,7 +74,9 @@ impl<'a> Peer<'a> {
         let &Outgoing { arguments, payload, len, destination, handler, count, .. } = outgoing;
         // SAFETY: the caller's promise. The header never passes null for the arguments.
         let (arguments, payload) = unsafe {
-            (std::slice::from_raw_parts(arguments, count.into()), || array("payload", payload, len))
+            (std::slice::from_raw_parts(arguments, count.into()), || {
+                check_on_host("payload", payload, len).and_then(|()| array("payload", payload, len))
+            })
         };
         let message = match category {
             Category::Short => Message::short(handler, arguments),

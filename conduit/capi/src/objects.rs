@@ -110,6 +110,11 @@ impl Ep {
         self.endpoint.bind(memory).map(|()| self.is_on_gpu.store(is_on_gpu, Ordering::Relaxed))
     }
 
+    #[inline]
+    pub fn is_on_gpu(&self) -> bool {
+        self.is_on_gpu.load(Ordering::Relaxed)
+    }
+
     pub fn with_index(index: u16) -> Result<&'static Self> {
         let missing = || invalid(format!("this rank has no endpoint {index}; call gex_EP_Create first"));
         ENDPOINTS.get(usize::from(index)).and_then(OnceLock::get).ok_or_else(missing)

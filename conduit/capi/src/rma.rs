@@ -5,6 +5,7 @@ use conduit::{Event, Rank, Result, Window};
 use crate::events::{Handle, LOCAL};
 use crate::failure::{fail, invalid, or_fail};
 use crate::implicit::{self, GET, PUT};
+use crate::kinds::check_reachable;
 use crate::objects::{Tm, null_array};
 use crate::restrictions::check_unrestricted;
 
@@ -86,6 +87,7 @@ fn resolve(tm: &Tm, rank: Rank, remote: usize, local: *const u8, len: usize) -> 
     if local.is_null() {
         return Err(null_array("local buffer", len));
     }
+    check_reachable(tm.ep, local, len)?;
     let window = tm.window(rank)?;
     Ok((window, window.offset_of(remote, len)?))
 }

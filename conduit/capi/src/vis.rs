@@ -7,6 +7,7 @@ use conduit::{Dimension, Event, Rank, Result, Window};
 use crate::events::Handle;
 use crate::failure::{invalid, or_fail};
 use crate::implicit::{GET, PUT};
+use crate::kinds::check_reachable;
 use crate::objects::{Flags, Tm, array, null_array};
 use crate::restrictions::check_unrestricted;
 use crate::rma::Completion;
@@ -74,6 +75,11 @@ impl Call<'_> {
         if self.direction == Direction::Put { (dest, source) } else { (source, dest) }
     }
 
+    /// The first piece stands for all.
+    fn check_local(&self, first: Option<(*mut u8, usize)>) -> Result<()> {
+        self.tm.zip(first).map_or(Ok(()), |(tm, (start, len))| check_reachable(tm.ep, start, len))
+    }
+
     /// If `len` is 0, nothing starts, and only a peer completion needs the team and the rank.
     ///
     /// # Safety
@@ -105,11 +111,13 @@ impl Call<'_> {
     /// # Safety
     /// The crate's contract.
     unsafe fn run_lists(&self, dest: impl Pieces, source: impl Pieces) -> Result<Handle> {
+        let is_used = |&(_, len): &(*mut u8, usize)| len > 0;
         // Lists whose totals differ are not empty, so that the window refuses them.
         let len = match total(dest.clone()) {
             0 => total(source.clone()),
             len => len,
         };
+        self.check_local(self.remote_and_local(dest.clone().find(is_used), source.clone().find(is_used)).1)?;
         // SAFETY: the caller's promise.
         unsafe {
             self.run(len, |window| {
@@ -209,6 +217,7 @@ pub unsafe extern "C" fn culvert_gex_strided(
             remote_stride: remote_strides[level],
         });
         let len = counts.iter().fold(element, |len, &count| len.saturating_mul(count));
+        call.check_local((len > 0).then_some((local, element)))?;
         call.run(len, |window| match (call.direction, remote.addr().wrapping_sub(window.address())) {
             _ if local.is_null() => Err(null_array("local buffer", len)),
             (Direction::Put, offset) => window.start_put_strided(offset, local, element, dimensions),

@@ -99,6 +99,22 @@ static void add_on_gpu(void) {
     gex_AD_OpNBI_U64(domain, NULL, 0, own[ALLOCATED], GEX_OP_ADD, 1, 0, 0);
 }
 
+/* Gives a GPU's memory to a call that would copy it with the CPU. */
+static void misplace(const char *call) {
+    char *device = own[ALLOCATED];
+    gex_Memvec_t there = {theirs, 8}, here = {device, 8};
+    size_t count = 2;
+    ptrdiff_t stride = 16;
+    if (!strcmp(call, "gex_RMA_PutBlocking")) gex_RMA_PutBlocking(world, next, theirs, device, 5000, 0);
+    if (!strcmp(call, "gex_RMA_GetNBI")) gex_RMA_GetNBI(world, device, next, theirs, 5000, 0);
+    if (!strcmp(call, "gex_VIS_VectorPutNBI")) gex_VIS_VectorPutNBI(world, next, 1, &there, 1, &here, 0);
+    if (!strcmp(call, "gex_VIS_StridedGetNBI"))
+        gex_VIS_StridedGetNBI(world, device, &stride, next, theirs, &stride, 8, &count, 1, 0);
+    if (!strcmp(call, "gex_AM_RequestLong"))
+        gex_AM_RequestLong0(world, next, LANDED, device, 8, theirs, GEX_EVENT_NOW, 0);
+    if (!strcmp(call, "gex_Coll_BroadcastNB")) gex_Coll_BroadcastNB(world, 0, device, mine, 8, 0);
+}
+
 int main(int argc, char **argv) {
     gex_AM_Entry_t handler = {LANDED, on_landed, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_LONG, 0, NULL, NULL};
     gex_MK_Class_t class = strcmp(argv[1], "cuda") ? GEX_MK_CLASS_HIP : GEX_MK_CLASS_CUDA_UVA;
@@ -125,6 +141,7 @@ int main(int argc, char **argv) {
     CHECK(gex_EP_PublishBoundSegment(world, eps + 1, ENDPOINTS - 1, 0) == GASNET_OK);
     if (argc > 2 && strcmp(argv[2], "atomic") == 0) add_on_gpu();
     if (argc > 2 && strcmp(argv[2], "in-use") == 0) gex_MK_Destroy(kind, 0);
+    if (argc > 2) misplace(argv[2]);
 
     int seed = 0;
     for (int local = 0; local < ENDPOINTS; local++)
