@@ -5,6 +5,8 @@ use std::net::IpAddr;
 
 /// More than any cluster has. A fuzzer would spend its time on making that many.
 pub const MAX_NAMES: usize = if cfg!(fuzzing) { 1 << 8 } else { 1 << 20 };
+/// The longest name that DNS has.
+const MAX_NAME_LEN: usize = 255;
 /// They mean something only to other launchers.
 const IGNORED_KEYS: [&str; 8] =
     ["ifhn", "binding", "boards", "sockets", "cores", "sockets_per_board", "cores_per_socket", "slot"];
@@ -59,11 +61,14 @@ fn words<'a>(text: &'a str, separators: &'a [char]) -> impl Iterator<Item = &'a 
         .filter(|word| !word.is_empty())
 }
 
-/// The names that a pattern such as `node[01-03,07]` stands for.
-fn expand(pattern: &str) -> Option<Vec<String>> {
-    let Some((before, rest)) = pattern.split_once('[') else { return Some(vec![pattern.into()]) };
+/// The names that a pattern such as `node[01-03,07]` stands for, unless they have more than `room` bytes.
+fn expand(pattern: &str, room: usize) -> Option<Vec<String>> {
+    let Some((before, rest)) = pattern.split_once('[') else {
+        return (pattern.len() <= room).then(|| vec![pattern.into()]);
+    };
     let (ranges, after) = rest.split_once(']')?;
-    let (endings, mut names) = (expand(after)?, Vec::new());
+    let widest = ranges.split([',', '-']).map(str::len).max()?.max(1);
+    let (endings, mut names) = (expand(after, room.checked_sub(before.len() + widest)?)?, Vec::new());
     for range in ranges.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (width, numbers) = (first.len(), first.parse::<u32>().ok()?..=last.parse().ok()?);
@@ -82,7 +87,7 @@ fn expand(pattern: &str) -> Option<Vec<String>> {
 /// A leading dash would be taken for an option of ssh.
 fn is_name(text: &str, also: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c) || also.contains(c);
-    text.starts_with(|c: char| c != '-') && text.chars().all(is_allowed)
+    text.len() <= MAX_NAME_LEN && text.starts_with(|c: char| c != '-') && text.chars().all(is_allowed)
 }
 
 fn count(text: &str) -> Result<u32, String> {
@@ -102,7 +107,7 @@ fn named(word: &str) -> Result<Vec<Entry>, String> {
     let is_host = |name: &String| is_name(name, "") && name.parse::<u64>().is_err();
     let names = match is_address(bare) {
         true => Some(vec![bare.to_owned()]).filter(|_| is_name(bare, ":%")),
-        false => expand(name).filter(|names| names.iter().all(is_host)),
+        false => expand(name, MAX_NAME_LEN).filter(|names| names.iter().all(is_host)),
     };
     let names = names.filter(|_| user.is_none_or(|user| is_name(user, "@\\$")));
     let entry =
@@ -114,9 +119,18 @@ fn named(word: &str) -> Result<Vec<Entry>, String> {
         .collect())
 }
 
+fn add(entries: &mut Vec<Entry>, more: Vec<Entry>) -> Result<(), String> {
+    if entries.len() + more.len() > MAX_NAMES {
+        return Err(format!("there are more than {MAX_NAMES} hosts: check the ranges"));
+    }
+    entries.extend(more);
+    Ok(())
+}
+
 /// Hosts with commas or white space between them.
 pub fn parse_list(text: &str) -> Result<Vec<Entry>, String> {
-    Ok(words(text, &[',']).map(named).collect::<Result<Vec<_>, _>>()?.concat())
+    let mut entries = Vec::new();
+    words(text, &[',']).try_for_each(|word| add(&mut entries, named(word)?)).map(|()| entries)
 }
 
 fn apply(entry: &mut Entry, word: &str) -> Result<(), String> {
@@ -167,7 +181,9 @@ pub fn parse_file(bytes: &[u8], columns: usize) -> Result<Vec<Entry>, String> {
     let (text, mut entries) = (ucx::internal::decode_text(bytes).replace("\r\n", "\n"), Vec::new());
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
         let line = Vec::from_iter(line.split_whitespace().take(columns)).join(" ");
-        entries.extend(parse_line(&line).map_err(|problem| format!("line {number}: {problem}"))?);
+        parse_line(&line)
+            .and_then(|more| add(&mut entries, more))
+            .map_err(|problem| format!("line {number}: {problem}"))?;
     }
     Ok(entries)
 }
@@ -232,6 +248,9 @@ mod tests {
             ("4", "\"4\" is not a host"),
             ("n[9-1]", "is not a host"),
             ("n[0-4000000000]", "is not a host"),
+            ("n[1-1048576]", "more than 1048576 hosts"),
+            (&"n[1]".repeat(100_000), "is not a host"),
+            (&format!("n[{}1-999999]", "0".repeat(100_000)), "is not a host"),
         ] {
             let problem = file(&format!("good\n{line}"));
             assert!(problem.starts_with("line 2: ") && problem.contains(expected), "{problem}");
