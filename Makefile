@@ -47,6 +47,7 @@ include tests/soak/soak.mk
 include bench/bench.mk
 include ucx/capi/ucp.mk
 include fuzz/fuzz.mk
+include tests/sanitizers/sanitizers.mk
 
 all: $(PROGRAMS) $(HEADERS) $(LIBRARIES) $(LINKS)
 

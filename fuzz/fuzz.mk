@@ -24,7 +24,7 @@ fuzz: build/fuzz/fuzzer
 	    mkdir -p build/fuzz/$$name && \
 	    ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=64 \
 	    FUZZ_TARGET=$$name FUZZ_CORPUS=build/fuzz/$$name $< build/fuzz/$$name -max_total_time=$(FUZZ_SECONDS) \
-	        -max_len=2000 -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+	        -max_len=2000 -len_control=10 -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
 	        -artifact_prefix=build/fuzz/$$name- || exit; \
 	done
 

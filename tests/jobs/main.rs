@@ -16,3 +16,4 @@ mod launcher;
 mod programs;
 mod remote;
 mod scale;
+mod strangers;

@@ -126,3 +126,11 @@ fn between_hosts_tcp_uses_the_chosen_devices() {
         two_hosts("tests/c/memory.c", PIE).args(["2", "2"]).with(&[("SHMEM_SYMMETRIC_SIZE", "1.5m")]);
     assert!(neighbours.finish().expect_status(0).stdout.starts_with(&"ok\n".repeat(4)));
 }
+
+#[test]
+fn the_library_leaves_its_process_alone_and_locks_no_memory() {
+    for settings in [MAPPED, RINGS, TCP] {
+        let job = oshrun(2).shell("ulimit -l 64 && exec \"$0\"").arg(compile("tests/c/guest.c", &[]));
+        job.with(settings).finish().expect_ok_from(2);
+    }
+}

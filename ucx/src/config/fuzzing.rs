@@ -16,7 +16,10 @@ fn check_printing(config: &Config) {
 }
 
 pub fn run(input: &[u8]) {
-    match Sources::of_one_file(input).and_then(|sources| Config::default().with(&sources)) {
+    // The search for what a name may have meant is slow, so only short files have it.
+    let mut defaults = Config::default();
+    defaults.set("UCX_WARN_UNUSED_ENV_VARS", if input.len() < 16 { "y" } else { "n" }).unwrap();
+    match Sources::of_one_file(input).and_then(|sources| defaults.with(&sources)) {
         Ok(config) => check_printing(&config),
         Err(error) => assert!(error.to_string().starts_with("ucx.conf:"), "{error}"),
     }

@@ -45,8 +45,16 @@ pub fn on(setups: &[Setup], test: fn(Setup)) {
 
 /// Like [`on`], in a process that runs no other test and must log no warning.
 pub fn alone_on(setups: &[Setup], test: fn(Setup)) {
+    if let Some(output) = output_alone(move || on(setups, test)) {
+        assert!(!output.contains("UCX WARN"), "{output}");
+    }
+}
+
+/// Runs the test in a process of its own, and returns what that printed. There, it returns `None`.
+pub fn output_alone(test: impl FnOnce()) -> Option<String> {
     if std::env::var_os("CONFORMANCE_TEST_ALONE").is_some() {
-        return on(setups, test);
+        test();
+        return None;
     }
     let output = Command::new(std::env::current_exe().unwrap())
         .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
@@ -54,7 +62,8 @@ pub fn alone_on(setups: &[Setup], test: fn(Setup)) {
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(text.contains("1 passed") && !text.contains("UCX WARN"), "{text}");
+    assert!(text.contains("1 passed"), "{text}");
+    Some(text)
 }
 
 pub fn skip(reason: &str) {

@@ -3,7 +3,9 @@
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use super::connections::{ANYWHERE, APART, EXACT, SHM, TCP, eventually, next, on, read, receive};
+use super::connections::{
+    ANYWHERE, APART, EXACT, SHM, TCP, eventually, next, on, output_alone, read, receive,
+};
 use super::fixture::{Pair, Setup, Side, World};
 use super::wake_up::sleep_through;
 use crate::{Atomic, Endpoint, Error, Request, Result, Transfer, Worker};
@@ -200,6 +202,28 @@ fn workers_that_flood_each_other_are_told_whichever_connections_they_use() {
             });
         }
     });
+}
+
+/// None holds back the worker that it waits for, so no send can be failed.
+#[test]
+fn three_workers_that_flood_each_other_in_a_ring_are_each_warned_once() {
+    let ring = |setup| {
+        let world = World::new(setup, &IMPATIENT);
+        let sides = [(); 3].map(|()| world.side());
+        let mut floods = [0, 1, 2]
+            .map(|from| flood(&sides[from].connect(&sides[(from + 1) % 3]), &sides[(from + 1) % 3].worker));
+        for (from, sends) in floods.iter_mut().enumerate() {
+            for _ in 0..2 {
+                assert!(
+                    !sides[from].worker.wait_for(6 * TIMEOUT, || sends.last_mut().unwrap().check().is_some())
+                );
+            }
+        }
+        (1..).zip(floods).for_each(|(to, sends)| drain(&sides[to % 3].worker, sends));
+    };
+    let Some(output) = output_alone(|| on(&[SHM], ring)) else { return };
+    let is_warning = |line: &&str| line.contains("UCX WARN") && line.contains("raise UCX_UNEXPECTED_LIMIT");
+    assert_eq!(output.lines().filter(is_warning).count(), 3, "{output}");
 }
 
 #[test]

@@ -1,7 +1,4 @@
-//! Choosing transports, and callers who are not peers. All traffic goes to this test's own workers.
-
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+//! Choosing transports, and forged addresses and keys. All traffic goes to this test's own workers.
 
 use super::fixture::{Pair, Setup, Side, config, within_time_limit};
 use crate::{Atomic, Context, Error};
@@ -62,27 +59,6 @@ fn an_address_with_the_wrong_secret_does_not_connect() {
             assert!(matches!(intruder.fetch(&pair.key, 0, Atomic::Add(1u32)), Err(Error::PeerFailed(_))));
             assert_eq!(pair.endpoint.fetch(&pair.key, 0, Atomic::Load), Ok(0u32));
         }
-    });
-}
-
-#[test]
-fn strangers_are_dropped_and_peers_still_get_in() {
-    within_time_limit(|| {
-        let pair = Pair::new(Setup::Unmapped("tcp"), 8);
-        // The address ends with the port and 16 bytes of IP address.
-        let address = pair.target.worker.address();
-        let port = u16::from_le_bytes(*address[address.len() - 18..].first_chunk().unwrap());
-        let call = || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
-        let is_dropped =
-            |mut socket: TcpStream| socket.read_to_end(&mut Vec::new()).map_or(true, |len| len < 64);
-        for nonsense in [&b"GET / HTTP/1.0\r\n\r\n"[..], b"CULV\x01\x09", b"CULV\x03\x01\x01\xFF"] {
-            let mut socket = call();
-            socket.write_all(nonsense).unwrap();
-            assert!(is_dropped(socket));
-        }
-        let mut idle = Vec::from_iter((0..260).map(|_| call()));
-        assert_eq!(pair.endpoint.fetch(&pair.key, 0, Atomic::Add(1u32)), Ok(0));
-        assert!(is_dropped(idle.remove(0)));
     });
 }
 
