@@ -27,7 +27,7 @@ pub fn run(input: &[u8]) {
         assert_ne!(caller.receive(&message), Ok(None));
     }
 
-    _ = message::parse_padded_hello(input);
+    _ = (message::parse_padded_hello(input), message::parse_client_id(input));
     for limit in [message::MAX_HELLO, message::MAX_ANSWER] {
         let Some(whole) = take(&mut &*input, limit + 8, |bytes| message::missing(bytes, limit)) else {
             continue;
