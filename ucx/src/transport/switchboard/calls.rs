@@ -164,6 +164,8 @@ impl<C: AsFd> Switchboard<C> {
         }
         if let (Some(timer), Some((at, _))) = (&self.timer, self.alarms.front()) {
             timer.start(at.saturating_duration_since(now));
+        } else if let Some(timer) = self.timer.take() {
+            self.poller.remove(timer);
         }
     }
 

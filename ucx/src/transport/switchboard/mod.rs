@@ -91,7 +91,7 @@ pub struct Switchboard<C: AsFd> {
     own_addresses: Vec<IpAddr>,
     /// When calls are due to try another address, in order.
     alarms: VecDeque<(Instant, LinkId)>,
-    /// Made for the first alarm.
+    /// While there are alarms.
     timer: Option<Timer>,
 }
 
