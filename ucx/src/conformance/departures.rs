@@ -71,8 +71,8 @@ fn kill_one_of_two(test: &str, transports: &'static str, sleeps: bool) {
     let [(mut victim, doomed), (mut survivor, spared)] =
         [(); 2].map(|()| start_client(test, transports, &server));
     let (errors, other_errors) = (errors_of(&doomed), errors_of(&spared));
-    // SAFETY: every request is complete before the message goes.
     let stream = |to: &Endpoint, tag| {
+        // SAFETY: every request is complete before the message goes.
         Vec::from_iter((0..IN_FLIGHT).map(|_| unsafe { to.send_tagged(tag, &message).start() }))
     };
     doomed.send_tagged(0, &message).wait().unwrap();

@@ -205,7 +205,7 @@ impl Side {
 
     /// The connection ends, and nothing was written where it should not be.
     pub fn finish(&mut self) {
-        self.endpoint.take().map(Endpoint::close_by_force);
+        self.endpoint.take().into_iter().for_each(Endpoint::close_by_force);
         self.revoke();
         self.memory.check();
     }
