@@ -16,13 +16,15 @@ use crate::transport::Effort;
 /// How long after the last sign of life each stage ends.
 const SPIN_UNTIL: Duration = Duration::from_micros(50);
 const YIELD_UNTIL: Duration = Duration::from_millis(1);
-/// In a crowd, this many yields in vain show that nobody else wants this CPU. Going on would only use up a quota.
+/// In a crowd, yields are counted instead: they are long if others use them, and else only use up a quota.
 const CROWDED_YIELDS: u64 = 128;
 /// How often a long wait is attended to.
 const ATTEND_EVERY: Duration = Duration::from_millis(10);
 /// A plain store wakes nobody, so no sleep is longer than this, or than a share of the wait so far.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 const NAP_DIVISOR: u32 = 16;
+/// Where many wait in a chain, their naps add up to the next wait.
+const CROWDED_NAP_DIVISOR: u32 = 128;
 /// Spins between looks at the clock.
 const SPINS: u32 = 64;
 const LINGERING_POLLS: u32 = 32;
@@ -124,7 +126,7 @@ impl<'a> Driver<'a> {
         inquiry::answer(|| "waiting in GASNET_BLOCKUNTIL".into());
         let mut sleeper = None;
         if !self.yields(quiet, pacer.quiet_polls) && self.arm(&mut sleeper, quiet) {
-            poller::sleep(self.shared.descriptors(), Some((quiet / NAP_DIVISOR).min(LONGEST_NAP)));
+            poller::sleep(self.shared.descriptors(), Some(self.nap(quiet)));
         }
         drop(sleeper);
         self.poll(Effort::Thorough)
@@ -132,7 +134,11 @@ impl<'a> Driver<'a> {
 
     /// Yields and returns true, unless it is time to sleep.
     fn yields(&self, quiet: Duration, turns: u64) -> bool {
-        quiet < YIELD_UNTIL && (!self.crowded || turns < CROWDED_YIELDS) && yield_if_cheap()
+        (if self.crowded { turns < CROWDED_YIELDS } else { quiet < YIELD_UNTIL }) && yield_if_cheap()
+    }
+
+    fn nap(&self, quiet: Duration) -> Duration {
+        (quiet / if self.crowded { CROWDED_NAP_DIVISOR } else { NAP_DIVISOR }).min(LONGEST_NAP)
     }
 
     /// The start of a wait for a request, in one hold of the lock. It ends early if a handler is due.
@@ -222,8 +228,7 @@ impl<'a> Driver<'a> {
                     if condition() {
                         return true;
                     }
-                    let nap = (quiet / NAP_DIVISOR).min(LONGEST_NAP);
-                    woken = !armed || poller::sleep(self.shared.descriptors(), Some(nap));
+                    woken = !armed || poller::sleep(self.shared.descriptors(), Some(self.nap(quiet)));
                 }
             }
             if happened {
