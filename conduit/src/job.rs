@@ -6,6 +6,8 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use ucx::internal::Birthplace;
+
 use crate::bootstrap::account::Clue;
 use crate::channel::Channel;
 use crate::collective::{Commons, Members, PostOffice, Stride};
@@ -36,6 +38,7 @@ pub struct Job {
     world: Arc<Team>,
     neighbourhood: OnceLock<Arc<Team>>,
     teams: Mutex<BTreeMap<Stride, Arc<Team>>>,
+    birthplace: Birthplace,
 }
 
 impl Job {
@@ -43,6 +46,9 @@ impl Job {
     pub fn join() -> Result<Self> {
         if JOINED.swap(true, Ordering::SeqCst) {
             return Err(Error::Invalid("this process has joined its job already; finalize first".into()));
+        }
+        if bootstrap::is_forked_child() {
+            return Err(Error::Invalid("a forked child cannot join the job in its parent's place".into()));
         }
         // Before the first thread starts, when it is quick.
         ucx::internal::enable_bias();
@@ -60,12 +66,16 @@ impl Job {
             teams: Mutex::new(BTreeMap::from([(everyone, world.clone())])),
             world,
             neighbourhood: OnceLock::new(),
+            birthplace: Birthplace::here(),
         })
     }
 
     /// Completes this rank's operations and waits until every rank has done so. Collective. Handlers run
-    /// meanwhile.
+    /// meanwhile. In a forked child it does nothing.
     pub fn finalize(self) -> Result<()> {
+        if !self.birthplace.is_here() {
+            return Ok(());
+        }
         let awaited = || "finalizing, and waiting for its non-blocking collectives".to_owned();
         self.ranks.wait_until(awaited, || self.ranks.background.is_idle());
         self.quiet()?;

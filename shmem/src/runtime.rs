@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytesize::ByteSize;
 use conduit::{Agreement, Error, Job, Rank, Result, Segment};
+use ucx::internal::Birthplace;
 
 use crate::allocator::Allocator;
 use crate::call::{Call, report};
@@ -38,6 +39,7 @@ pub struct Runtime {
     pub(crate) default_context: Arc<ContextState>,
     /// Present with `SHMEM_DEBUG`.
     agreement: Option<Agreement>,
+    birthplace: Birthplace,
     pub(crate) job: Job,
 }
 
@@ -135,6 +137,7 @@ impl Runtime {
             default_context: ContextState::new(job.channel(None), &teams.world, false),
             teams,
             agreement: agreement.transpose()?,
+            birthplace: Birthplace::here(),
             job,
         };
         if runtime.job.rank() == 0 {
@@ -168,7 +171,11 @@ impl Runtime {
     /// # Safety
     /// If this is the last, no other thread may be using the runtime, and none may use a reference to it afterwards.
     pub unsafe fn finalize(call: Call) -> Result<()> {
-        if EXITING.load(Ordering::Relaxed) {
+        // A child's `exit` runs the handlers that its parent has registered.
+        // SAFETY: the reference is not kept.
+        if EXITING.load(Ordering::Relaxed)
+            || unsafe { Self::current() }.is_ok_and(|runtime| !runtime.birthplace.is_here())
+        {
             return Ok(());
         }
         let mut depth = DEPTH.lock().unwrap_or_else(PoisonError::into_inner);

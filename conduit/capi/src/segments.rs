@@ -132,14 +132,20 @@ pub unsafe extern "C" fn gex_EP_PublishBoundSegment(
     count: usize,
     flags: Flags,
 ) -> c_int {
-    or_fail("gex_EP_PublishBoundSegment", || {
-        check_unrestricted().and(check_no_flags(flags))?;
+    const CALL: &str = "gex_EP_PublishBoundSegment";
+    or_fail(CALL, check_unrestricted);
+    // A rank that is refused has not entered the collective, and may call again.
+    or_code(CALL, || {
+        check_no_flags(flags)?;
         // SAFETY: the crate's contract.
         let (tm, eps) = (Tm::given(tm)?, unsafe { array("list of endpoints", eps, count) }?);
         let endpoints = eps.iter().map(|ep| ep.map(|ep| &ep.endpoint)).collect::<Option<Vec<_>>>();
-        tm.ep.job.publish(tm.team()?, &endpoints.ok_or_else(|| invalid("an endpoint is GEX_EP_INVALID"))?)
-    });
-    OK
+        let (team, endpoints) =
+            (tm.team()?, endpoints.ok_or_else(|| invalid("an endpoint is GEX_EP_INVALID"))?);
+        // From here on the other ranks would wait for one that returned an error.
+        or_fail(CALL, || tm.ep.job.publish(team, &endpoints));
+        Ok(())
+    })
 }
 
 /// Where a segment is at its owner and here, and its size.

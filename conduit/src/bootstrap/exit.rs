@@ -60,6 +60,7 @@ pub fn flush() {
         }
         _IO_list_unlock();
     }
+    super::cxx_streams::flush();
     // There is nobody to tell of a failure.
     let _ = std::io::stdout().flush();
 }

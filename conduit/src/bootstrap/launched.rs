@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{FdFlags, retry_on_intr};
 use rustix::net::SendFlags;
 use rustix::thread::futex;
-use ucx::internal::NoSignals;
+use ucx::internal::{Birthplace, Liveness, NoSignals, withhold};
 
 use super::control::{Gathered, Message, RANK_VARIABLE, SIZE_VARIABLE, SOCKET_VARIABLE, VERSION};
 use super::foreign::{Introducer, check_settings, host_name};
@@ -39,6 +39,7 @@ thread_local! {
 struct Guest {
     /// The job's status, once the hub has announced it.
     outcome: AtomicU32,
+    liveness: Liveness,
     /// A session that lasts until the process exits.
     introducer: Mutex<Option<Box<dyn Introducer>>>,
 }
@@ -108,10 +109,11 @@ impl Launched {
         rank: Rank,
         size: u32,
         introducer: Option<Box<dyn Introducer>>,
+        liveness: Liveness,
     ) -> Result<&'static Self> {
         rustix::io::ioctl_fionbio(&socket, false)
             .map_err(|cause| Error::Setup(format!("cannot use the connection to rank 0: {cause}")))?;
-        let guest = Guest { outcome: NO_OUTCOME.into(), introducer: introducer.into() };
+        let guest = Guest { outcome: NO_OUTCOME.into(), liveness, introducer: introducer.into() };
         let launched = Self::start(socket, rank, size, Some(guest))?;
         launched.send(&Message::Host(host_name()));
         exit::LAST_RITES.get_or_init(|| Box::new(|status| launched.say_farewell(status)));
@@ -129,7 +131,7 @@ impl Launched {
         };
         self.send(&Message::Farewell { status: status as u8 });
         // Not through the listening thread, which may be this one.
-        let _ = retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, PollFlags::RDHUP)], None));
+        self.await_socket(PollFlags::RDHUP);
         let status = self.outcome().unwrap_or(status);
         // After a failure it could wait for ranks that are gone, and in the library's thread it could disturb MPI.
         if status == 0
@@ -140,6 +142,23 @@ impl Launched {
             std::mem::forget(introducer.take());
         }
         status
+    }
+
+    /// The hub's being cut off counts as its hanging up.
+    fn await_socket(&self, event: PollFlags) {
+        let Some(&Guest { liveness, .. }) = self.guest.as_ref() else { return };
+        let period = liveness.period().and_then(|period| period.try_into().ok());
+        while retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, event)], period.as_ref())) == Ok(0) {
+            if liveness.is_cut_off(&self.socket) {
+                // Fails only if it is no longer connected.
+                let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
+            }
+        }
+    }
+
+    fn read(&self, buffer: &mut [u8]) -> rustix::io::Result<usize> {
+        self.await_socket(PollFlags::IN);
+        retry_on_intr(|| rustix::io::read(&self.socket, &mut *buffer))
     }
 
     /// The hub has hung up. Returns whether this process may go on.
@@ -168,12 +187,13 @@ impl Launched {
     }
 
     fn start(socket: OwnedFd, rank: Rank, size: u32, guest: Option<Guest>) -> Result<&'static Self> {
+        super::BIRTHPLACE.get_or_init(Birthplace::here);
         let (sending, joined, lifeline, news, news_came, dismissed) = Default::default();
         let launched: &'static Self = Box::leak(Box::new(Self {
             rank,
             size,
             process: std::process::id(),
-            socket,
+            socket: withhold(socket),
             guest,
             sending,
             joined,
@@ -248,7 +268,7 @@ impl Launched {
         let (mut received, mut buffer) = (Vec::new(), [0; 4096]);
         loop {
             match Message::take(&mut received) {
-                Ok(None) => match retry_on_intr(|| rustix::io::read(&self.socket, &mut buffer)) {
+                Ok(None) => match self.read(&mut buffer) {
                     Ok(len @ 1..) => received.extend_from_slice(&buffer[..len]),
                     _ if self.guest.is_some() && self.outlives_hub() => return,
                     _ => break,
@@ -339,7 +359,7 @@ impl Bootstrap for Launched {
         };
         let lifeline =
             send_lifeline().map_err(|cause| Error::Setup(format!("cannot reach the launcher: {cause}")))?;
-        *self.lifeline.lock().unwrap_or_else(PoisonError::into_inner) = Some(lifeline);
+        *self.lifeline.lock().unwrap_or_else(PoisonError::into_inner) = Some(withhold(lifeline));
         Ok(())
     }
 

@@ -70,6 +70,10 @@ impl Line {
         self.socket.is_some()
     }
 
+    pub fn is_cut_off(&self, liveness: ucx::internal::Liveness) -> bool {
+        self.socket.as_ref().is_some_and(|socket| liveness.is_cut_off(socket))
+    }
+
     pub fn has_sent_all(&self) -> bool {
         self.unsent.is_empty()
     }

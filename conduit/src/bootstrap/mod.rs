@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod control;
+pub mod cxx_streams;
 pub mod exit;
 mod foreign;
 #[cfg(any(test, fuzzing))]
@@ -18,7 +19,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use ucx::internal::Flag;
+use ucx::internal::{Birthplace, Flag};
 
 use crate::Rank;
 use crate::error::{Error, Result};
@@ -101,7 +102,16 @@ impl Bootstrap for Alone {
 /// The launcher outlasts any one [`Job`](crate::Job), so that a process can join again.
 static CURRENT: OnceLock<Result<&'static dyn Bootstrap>> = OnceLock::new();
 
+/// The process that has the connection to a launcher.
+static BIRTHPLACE: OnceLock<Birthplace> = OnceLock::new();
+
+/// Whether this process is a copy of a rank. It is no part of the job, and its end is its own.
+pub fn is_forked_child() -> bool {
+    BIRTHPLACE.get().is_some_and(|birthplace| !birthplace.is_here())
+}
+
 pub fn current() -> Result<&'static dyn Bootstrap> {
+    cxx_streams::find();
     let find = || Ok(foreign::find_any()?.map_or(&Alone as &dyn Bootstrap, |launched| launched));
     CURRENT.get_or_init(find).clone()
 }
@@ -129,6 +139,11 @@ fn expected_rank() -> Rank {
 /// Ends the whole job because `call` failed, with status 1 and one message that names this rank.
 #[cold]
 pub fn fail(call: &str, error: &Error) -> ! {
+    if is_forked_child() {
+        exit::complain(&format!("a child of rank {}: {call}: {error}", expected_rank()));
+        // SAFETY: `_exit` has no preconditions. A flush would repeat the parent's output.
+        unsafe { libc::_exit(1) }
+    }
     let (launcher, consequence) = (current(), matches!(error, Error::Lost { .. }));
     // The launcher ends such a rank like any other, so that its SIGQUIT handler runs.
     let stays = consequence && gasnet::is_client() && !exit::is_claimed();
@@ -150,13 +165,18 @@ pub fn fail(call: &str, error: &Error) -> ! {
 /// For the C libraries, where a panic must neither cross into C nor leave the other ranks waiting. From
 /// now on one goes to `fail`, which is [`fail`] or ends in it.
 pub fn end_job_on_panic(fail: fn(&str, Error) -> !) {
-    std::panic::set_hook(Box::new(move |panic| fail("internal error", Error::Setup(panic.to_string()))));
+    std::panic::set_hook(Box::new(move |panic| match panic.payload().downcast_ref::<&str>() {
+        Some(&text) if is_forked_child() => fail("fork", Error::Invalid(text.into())),
+        _ => fail("internal error", Error::Setup(panic.to_string())),
+    }));
 }
 
 /// Ends the whole job with `status`. This process exits as by `exit`; the others flush their output.
 pub fn exit_job(status: i32) -> ! {
-    let launcher = current();
-    exit::claim();
-    launcher.inspect(|launcher| launcher.announce_exit(status as u8)).ok();
+    if !is_forked_child() {
+        let launcher = current();
+        exit::claim();
+        launcher.inspect(|launcher| launcher.announce_exit(status as u8)).ok();
+    }
     std::process::exit(status)
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
-use ucx::internal::BiasedLock;
+use ucx::internal::{BiasedLock, Uninheritable, withhold_object};
 
 use super::board::Board;
 use super::board_space::BoardSpace;
@@ -110,6 +110,13 @@ pub enum Arrival<'a> {
     NotYet,
 }
 
+/// A child's arrival at a barrier would count as its parent's.
+impl Uninheritable for Seat {
+    fn disinherit(&self) {
+        self.queue.forbid();
+    }
+}
+
 impl Seat {
     pub fn new(commons: &Arc<Commons>, members: Members, index: usize) -> Arc<Self> {
         let seat = Arc::new(Self {
@@ -123,6 +130,7 @@ impl Seat {
             ahead: AtomicU32::new(0),
         });
         waiting::enrol(&seat);
+        withhold_object(Arc::<Self>::downgrade(&seat));
         seat
     }
 

@@ -3,7 +3,7 @@
 use super::crew::Start;
 use super::spawn::Side;
 use super::{Binding, Launch};
-use crate::bootstrap::{self, exit, settings, signal};
+use crate::bootstrap::{self, cxx_streams, exit, settings, signal};
 use crate::error::Result;
 
 ucx::variable_table! {
@@ -27,6 +27,7 @@ pub fn fork_ranks() -> Result<()> {
     let launch = Launch { ranks: Some(ranks), program, binding: Binding::None, ..Launch::default() };
     let on_child = signal::action(libc::SIGCHLD);
     // Or else every rank would print it.
+    cxx_streams::find();
     exit::flush();
     match launch.supervise("culvert", Start::Fork) {
         // The program's exit handlers are for the ranks to run.

@@ -2,6 +2,7 @@
 //!
 //! Shared by Culvert's launchers. Not part of the stable interface.
 
+pub mod command_line;
 mod cores;
 mod crew;
 mod fork;

@@ -72,7 +72,7 @@ pub fn run(launch: &Launch, name: &str, start: Start) -> io::Result<Side<Ending>
         reporting_as,
     };
     if !remote.is_empty() {
-        let shell = Shell::from_env()?;
+        let shell = Shell::from_env(launch.liveness())?;
         supervisor.link_of.resize(size as usize, None);
         for (host, ranks) in remote {
             supervisor.report(format_args!("running {:?}", shell.command(host)));
@@ -217,6 +217,7 @@ impl Supervisor<'_> {
                 (Frame::Output { rank, sink, text }, Some(forwarder)) => {
                     forwarder.relay(Piece { link, rank, sink, text })
                 }
+                (Frame::Beat, _) => self.links[link].send(Frame::Beat.encode()),
                 (Frame::InputTaken, _) => self.input.is_wanted = true,
                 _ => {}
             }

@@ -1,13 +1,9 @@
 //! Starts an OpenSHMEM program.
-//!
-//! The options are read by hand, because the usual parsers do not take `-np` for one option.
 
-use std::ffi::{OsStr, OsString};
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::process::ExitCode;
-use std::time::Duration;
 
+use conduit::launch::command_line::{CommandLine, print, split_assignment};
 use conduit::launch::{Binding, Launch, Placement};
 
 const USAGE: &str = "\
@@ -23,7 +19,7 @@ Runs an OpenSHMEM program.
   --bind-to core|none  give each PE a core (default: core, if there are enough)
   --tag-output         start each line of output with its rank
   --dry-run            print which PEs would run on which host, and run nothing
-  --timeout SECONDS    end the job after this long, with status 124
+  --timeout SECONDS    after this long, say what the PEs wait for and end the job with status 124
   -h, --help           print this
   -V, --version        print the version
 
@@ -38,90 +34,38 @@ enum Command {
     Print(String),
 }
 
-fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Command, String> {
-    let (mut launch, no_program) = (Launch::default(), "no program to run");
-    let (mut placement, mut is_dry) = (Placement::default(), false);
-    launch.program = loop {
-        let word = words.next().ok_or(no_program)?;
-        if word == "--" {
-            break words.next().ok_or(no_program)?;
-        } else if !word.as_bytes().starts_with(b"-") {
-            break word;
-        }
-        let (option, mut attached) = split_assignment(&word);
-        let option = option.to_string_lossy();
-        let mut value = || {
-            attached
-                .take()
-                .map(OsString::from)
-                .or_else(|| words.next())
-                .ok_or(format!("{option} needs a value"))
-        };
-        let invalid =
-            |value: &OsStr, accepted: &str| format!("{option} {value:?} is not valid: expected {accepted}");
-        // Open MPI's launcher takes every option with one dash or two.
-        match option.trim_start_matches('-') {
-            name @ ("n" | "np" | "N" | "npernode" | "ppn") => {
-                let text = value()?;
-                let count =
-                    text.to_str().and_then(|text| text.parse::<i32>().ok()).filter(|&count| count > 0);
-                *(if matches!(name, "n" | "np") {
-                    &mut launch.ranks
-                } else {
-                    &mut placement.ranks_per_host
-                }) = Some(count.ok_or_else(|| invalid(&text, "a number of PEs, 1 or more"))? as u32);
-            }
-            "x" => match split_assignment(&value()?) {
+fn parse(words: impl Iterator<Item = OsString>) -> Result<Command, String> {
+    let (mut line, mut is_dry) = (CommandLine::new(words), false);
+    while let Some(option) = line.next_option()? {
+        match &*option {
+            "N" | "npernode" | "ppn" => line.placement.ranks_per_host = Some(line.count(1)?),
+            "x" => match split_assignment(&line.value()?) {
                 (name, _) if name.is_empty() => return Err("-x needs the name of a variable".into()),
-                (name, Some(value)) => launch.environment.push((name.into(), value.into())),
-                (name, None) => launch.exported.push(name.into()),
+                (name, Some(value)) => line.launch.environment.push((name.into(), value.into())),
+                (name, None) => line.launch.exported.push(name.into()),
             },
-            "E" => {
-                launch.exported.extend(value()?.to_string_lossy().split(',').map(|name| name.trim().into()))
-            }
-            "H" | "host" | "hosts" => placement.lists.push(value()?.to_string_lossy().into()),
-            "hostfile" | "machinefile" | "f" => placement.file = Some(value()?.into()),
             "dry-run" => is_dry = true,
             "bind-to" => {
-                launch.binding = match value()? {
-                    text if text == "core" => Binding::Cores(1),
-                    text if text == "none" => Binding::None,
-                    text => return Err(invalid(&text, "core or none")),
-                }
+                let parse = |text: &str| match text {
+                    "core" => Some(Binding::Cores(1)),
+                    "none" => Some(Binding::None),
+                    _ => None,
+                };
+                line.launch.binding = line.parsed(parse, "core or none")?;
             }
-            "timeout" => {
-                let text = value()?;
-                let limit =
-                    text.to_str().and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
-                let limit = limit.ok_or_else(|| invalid(&text, "a number of seconds, or 0 for no limit"))?;
-                launch.timeout = Some(limit).filter(|limit| !limit.is_zero());
-            }
-            "tag-output" => launch.tag_output = true,
+            "tag-output" => line.launch.tag_output = true,
             "h" | "help" => return Ok(Command::Print(USAGE.into())),
             "V" | "version" => {
                 return Ok(Command::Print(format!("oshrun (Culvert) {}\n", env!("CARGO_PKG_VERSION"))));
             }
-            _ => return Err(format!("there is no option {option}")),
+            _ => return Err(line.unknown()),
         }
-        if attached.is_some() {
-            return Err(format!("{option} takes no value"));
-        }
-    };
-    launch.arguments = words.collect();
-    Ok(Command::Run { launch: Box::new(launch), placement, is_dry })
-}
-
-/// Splits at the first `=`.
-fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
-    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-    (parts.next().unwrap_or_default(), parts.next())
-}
-
-fn print(text: &str) -> ExitCode {
-    std::io::stdout().write_all(text.as_bytes()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    }
+    Ok(Command::Run { launch: Box::new(line.launch), placement: line.placement, is_dry })
 }
 
 fn run(command: Command) -> Result<ExitCode, String> {
+    let print = |text: &str| print(text).unwrap_or(ExitCode::FAILURE);
     match command {
         Command::Print(text) => Ok(print(&text)),
         Command::Run { mut launch, placement, is_dry } => {
@@ -149,6 +93,8 @@ fn main() -> ExitCode {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn parse_line(line: &str) -> Result<Command, String> {

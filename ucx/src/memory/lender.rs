@@ -18,7 +18,7 @@ use super::table::{Pass, RegionId, RegionTable};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::logging::emit;
 use crate::record::{Reader, Writer};
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::{Birthplace, withhold};
 use crate::sys::{descriptors, thread};
 
 const REGION: u8 = 1;
@@ -38,7 +38,7 @@ pub struct Lender {
 
 impl Lender {
     pub fn start(owner: ContextId, table: Arc<RegionTable>) -> Result<Self> {
-        let socket = socket_name(owner).and_then(|name| UnixDatagram::bind_addr(&name));
+        let socket = socket_name(owner).and_then(|name| UnixDatagram::bind_addr(&name)).map(withhold);
         let socket = Arc::new(socket.attempting("open the socket that shares memory with neighbours")?);
         let stopping = Arc::new(AtomicBool::new(false));
         let thread = thread::spawn("ucx-regions", {

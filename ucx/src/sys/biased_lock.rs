@@ -40,6 +40,8 @@ pub struct BiasedLock<T> {
     owner: AtomicUsize,
     seats: [Seat; SEATS],
     moving: bool,
+    /// This is a forked child, which must not touch the value.
+    forbidden: AtomicBool,
     /// Program threads that wait for `mutex`. Visitors give way to them.
     waiting: AtomicUsize,
     /// Never dropped, since it would dangle if a guard had been forgotten and the lock moved.
@@ -125,6 +127,7 @@ impl<T> BiasedLock<T> {
             owner: AtomicUsize::new(NO_OWNER),
             seats: Default::default(),
             moving: biased && bias == Bias::Moving,
+            forbidden: AtomicBool::new(false),
             waiting: AtomicUsize::new(0),
             holding: UnsafeCell::new(ManuallyDrop::new(None)),
             mutex: Mutex::default(),
@@ -177,6 +180,10 @@ impl<T> BiasedLock<T> {
 
     #[cold]
     fn lock_slowly(&self, thread: usize) -> Guard<'_, T> {
+        assert!(
+            !self.forbidden.load(Relaxed),
+            "a forked child cannot communicate through what it has inherited"
+        );
         let mut mutex = self.try_mutex().unwrap_or_else(|| {
             self.waiting.fetch_add(1, Relaxed);
             let mutex = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
@@ -226,6 +233,12 @@ impl<T> BiasedLock<T> {
             self.seats[index].diverted.store(false, Relaxed);
             self.owner.store(index, Relaxed);
         }
+    }
+
+    /// For a child that has just been forked: from now on, taking the lock panics.
+    pub fn forbid(&self) {
+        self.forbidden.store(true, Relaxed);
+        self.seats.iter().for_each(|seat| seat.diverted.store(true, Relaxed));
     }
 
     /// Takes the lock without ending the bias, unless the program holds it or wants it.

@@ -8,6 +8,7 @@ pub mod doorway;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod handshake;
+pub mod liveness;
 pub mod meeting;
 mod registrar;
 mod same_worker;

@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::logging::emit;
 use crate::protocol::{Begun, Class, Engine, Extent};
 use crate::sys::biased_lock::{Bias, Guard};
+use crate::sys::fork::withhold_object;
 use crate::transport::Effort;
 
 /// How long a worker that is dropped waits for its peers to confirm what it sent.
@@ -30,7 +31,8 @@ const LINGER: Duration = Duration::from_secs(2);
 /// and the calls that wait for, test or probe a message.
 ///
 /// Any thread may use a worker; its [`ThreadMode`](crate::ThreadMode) says which use is quickest. A forked
-/// child may drop the workers, endpoints and regions that it inherits, but must not use them.
+/// child may drop the workers, endpoints and regions that it inherits. A call that would communicate through them
+/// panics there, and leaves the parent undisturbed.
 #[derive(Clone)]
 pub struct Worker(Arc<Inner>);
 
@@ -45,10 +47,12 @@ struct Inner {
 
 impl Worker {
     pub(super) fn new(context: Context, address: Vec<u8>, engine: Engine, bias: Bias) -> Self {
+        let shared = Arc::new(Shared::new(engine, bias));
+        withhold_object(Arc::<Shared>::downgrade(&shared));
         Self(Arc::new(Inner {
             context,
             address,
-            shared: Arc::new(Shared::new(engine, bias)),
+            shared,
             handlers: Handlers::new(),
             crowded: AtomicBool::new(false),
             thread: None,

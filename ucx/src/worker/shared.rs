@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 use super::wake_up::Alarm;
 use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::biased_lock::{Bias, BiasedLock};
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::{Birthplace, Uninheritable};
 use crate::sys::poller::Bell;
 use crate::transport::Effort;
 
@@ -60,6 +60,14 @@ pub fn bump(counter: &AtomicU32) -> u32 {
     let count = counter.load(Relaxed).wrapping_add(1);
     counter.store(count, Relaxed);
     count
+}
+
+impl Uninheritable for Shared {
+    fn disinherit(&self) {
+        self.engine.forbid();
+        // So that a wait comes to the lock.
+        self.thread_state.store(STANDING_BY, Relaxed);
+    }
 }
 
 impl Shared {

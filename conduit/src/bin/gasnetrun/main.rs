@@ -4,12 +4,12 @@ mod delegate;
 mod options;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use conduit::launch::{Binding, Launch, Placement};
+use conduit::launch::command_line::print;
+use conduit::launch::{Launch, Placement};
 use options::{Command, Options};
 use rustix::fs::Access;
 
@@ -23,6 +23,7 @@ Runs a GASNet client.
   --hostfile FILE   the same, with one host on each line
   -c COUNT          bind each rank to this many cores (default: 0, no binding)
   -E NAME[,NAME]... variables for ranks on other hosts, beside UCX_* and GASNET_*
+  --timeout SECONDS after this long, say what the ranks wait for and end the job with status 124
   -v                show the job and its variables; twice, also each step of starting and ending
   -t                show the job, and do not run it
   -k                the same as -v, since there are no temporary files to keep
@@ -32,10 +33,6 @@ Runs a GASNet client.
 
 Standard input goes to rank 0. The exit status is that of the first rank to fail.
 ";
-
-fn print(text: &str) -> Result<(), String> {
-    std::io::stdout().write_all(text.as_bytes()).map_err(|cause| format!("cannot print: {cause}"))
-}
 
 fn spawner(name: &str, option: Option<&str>) -> Result<String, String> {
     let is_smp = name.ends_with("smp");
@@ -66,6 +63,11 @@ fn run(name: &str, options: Options) -> Result<ExitCode, String> {
     if spawner != "ssh" && *placement != (Placement { hosts, ..Placement::default() }) {
         return Err(format!("the spawner {spawner} cannot choose hosts; give -spawner=ssh"));
     }
+    if is_delegated && options.launch.timeout.is_some() {
+        return Err(format!(
+            "the spawner {spawner} has no --timeout; use its own launcher's, or -spawner=ssh"
+        ));
+    }
     let layout = if spawner == "ssh" { placement.lay_out(Some(options.ranks))? } else { None };
     let reports = ["GASNET_VERBOSEENV", "GASNET_SPAWN_VERBOSE"].into_iter().take(options.verbosity as usize);
     for variable in reports.filter(|variable| std::env::var_os(variable).is_none()) {
@@ -74,15 +76,11 @@ fn run(name: &str, options: Options) -> Result<ExitCode, String> {
     }
     let is_overridden = !is_delegated && std::env::var_os("GASNET_UCX_SPAWNER").is_some();
     let launch = Launch {
-        ranks: Some(options.ranks),
         layout,
-        exported: options.exported,
         // The option overrides the variable for the ranks too.
         environment: Vec::from_iter(is_overridden.then(|| ("GASNET_UCX_SPAWNER".into(), "ssh".into()))),
-        program: locate(options.program),
-        arguments: options.arguments,
-        binding: if options.cores_each == 0 { Binding::None } else { Binding::Cores(options.cores_each) },
-        ..Launch::default()
+        program: locate(options.launch.program.clone()),
+        ..options.launch
     };
     let delegate =
         is_delegated.then(|| delegate::command(&spawner, &launch, options.ranks, hosts)).transpose()?;
@@ -99,8 +97,8 @@ fn run(name: &str, options: Options) -> Result<ExitCode, String> {
             .layout
             .iter()
             .filter(|layout| layout.is_spread())
-            .try_for_each(|layout| print(&format!("{name}: on {layout}\n")))?;
-        delegate.iter().try_for_each(|command| print(&format!("{name}: by {command:?}\n")))?;
+            .try_for_each(|layout| print(&format!("{name}: on {layout}\n")).map(drop))?;
+        delegate.iter().try_for_each(|command| print(&format!("{name}: by {command:?}\n")).map(drop))?;
     }
     match delegate {
         _ if options.dry_run => Ok(ExitCode::SUCCESS),
@@ -119,7 +117,7 @@ fn main() -> ExitCode {
     let mut words = std::env::args_os();
     let invoked = words.next().unwrap_or_default();
     let name = Path::new(&invoked).file_name().map_or("gasnetrun".into(), |name| name.to_string_lossy());
-    let show = |text: String| print(&text).map(|()| ExitCode::SUCCESS);
+    let show = |text: String| print(&text);
     let outcome = match options::parse(words) {
         Ok(Command::Run(options)) => run(&name, *options),
         Ok(Command::Help) => show(format!("Usage: {name} {USAGE}")),

@@ -1,22 +1,18 @@
-//! The command line. It is read by hand, because the usual parsers take neither `-np4` nor `-spawner=`.
+//! The command line.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 
-use conduit::launch::Placement;
+use conduit::launch::command_line::CommandLine;
+use conduit::launch::{Binding, Launch, Placement};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Options {
     pub ranks: u32,
+    pub launch: Launch,
     pub placement: Placement,
-    pub exported: Vec<OsString>,
-    /// 0 leaves the ranks unbound.
-    pub cores_each: u32,
     pub verbosity: u32,
     pub dry_run: bool,
     pub spawner: Option<String>,
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -26,54 +22,28 @@ pub enum Command {
     Version,
 }
 
-fn count(option: &str, text: &str, least: i32) -> Result<u32, String> {
-    let count = text.parse::<i32>().ok().filter(|&count| count >= least).map(|count| count as u32);
-    count.ok_or_else(|| format!("{option} {text:?} is not valid: expected a whole number, {least} or more"))
-}
-
-pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Command, String> {
-    let (mut options, mut keep, no_program) = (Options::default(), false, "no program to run");
-    options.program = loop {
-        let word = words.next().ok_or(no_program)?;
-        if word == "--" {
-            break words.next().ok_or(no_program)?;
-        } else if !word.as_bytes().starts_with(b"-") {
-            break word;
-        }
-        let word = word.to_string_lossy();
-        let (option, attached) = match word.split_once('=') {
-            Some(pair) => pair,
-            None => word.split_at(word.trim_end_matches(|c: char| c.is_ascii_digit()).len()),
-        };
-        let mut raw_value = || match attached {
-            "" => words.next().ok_or(format!("{option} needs a value")),
-            _ => Ok(attached.into()),
-        };
-        let mut value = || raw_value().map(|text| text.to_string_lossy().into_owned());
-        match (option, attached) {
-            ("-n" | "-np", _) => options.ranks = count(option, &value()?, 1)?,
-            ("-N", _) => options.placement.hosts = Some(count(option, &value()?, 1)?),
-            ("-c", _) => options.cores_each = count(option, &value()?, 0)?,
-            ("-E", _) => options.exported.extend(value()?.split(',').map(|name| name.trim().into())),
-            ("-H" | "-host" | "--host" | "-hosts" | "--hosts", _) => options.placement.lists.push(value()?),
-            ("-hostfile" | "--hostfile" | "-machinefile" | "--machinefile", _) => {
-                options.placement.file = Some(raw_value()?.into())
+pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Command, String> {
+    let (mut line, mut options, mut keep) = (CommandLine::new(words), Options::default(), false);
+    line.launch.binding = Binding::None;
+    while let Some(option) = line.next_option()? {
+        match &*option {
+            "N" => line.placement.hosts = Some(line.count(1)?),
+            "c" => {
+                line.launch.binding =
+                    Some(line.count(0)?).filter(|&each| each > 0).map_or(Binding::None, Binding::Cores)
             }
-            ("-spawner" | "--spawner", _) => options.spawner = Some(value()?),
-            ("-v", "") => options.verbosity += 1,
-            ("-t", "") => options.dry_run = true,
-            ("-k", "") => keep = true,
-            ("-h" | "-help" | "--help", "") => return Ok(Command::Help),
-            ("-V" | "--version", "") => return Ok(Command::Version),
-            _ => return Err(format!("there is no option {word}")),
+            "spawner" => options.spawner = Some(line.text()?),
+            "v" => options.verbosity += 1,
+            "t" => options.dry_run = true,
+            "k" => keep = true,
+            "h" | "help" => return Ok(Command::Help),
+            "V" | "version" => return Ok(Command::Version),
+            _ => return Err(line.unknown()),
         }
-    };
-    if options.ranks == 0 {
-        return Err("-n is missing: give the number of ranks".into());
     }
+    options.ranks = line.launch.ranks.ok_or("-n is missing: give the number of ranks")?;
     options.verbosity = options.verbosity.max((options.dry_run || keep).into());
-    options.arguments = words.collect();
-    Ok(Command::Run(Box::new(options)))
+    Ok(Command::Run(Box::new(Options { launch: line.launch, placement: line.placement, ..options })))
 }
 
 #[cfg(test)]
@@ -89,13 +59,17 @@ mod tests {
         let expected = Ok(Command::Run(Box::new(Options {
             ranks: 12,
             placement: Placement { hosts: Some(1), lists: vec!["n1:2".into()], ..Placement::default() },
-            exported: vec!["A".into(), "B".into()],
-            cores_each: 2,
+            launch: Launch {
+                ranks: Some(12),
+                exported: vec!["A".into(), "B".into()],
+                binding: Binding::Cores(2),
+                program: "./app".into(),
+                arguments: vec!["-n".into(), "9".into()],
+                ..Launch::default()
+            },
             verbosity: 1,
             dry_run: false,
             spawner: Some("ssh".into()),
-            program: "./app".into(),
-            arguments: vec!["-n".into(), "9".into()],
         })));
         assert_eq!(parse_line("-n 12 -N 1 -c 2 -E A,B --host n1:2 -v -spawner=ssh ./app -n 9"), expected);
         assert_eq!(

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use ucx::internal::Convener;
+use ucx::internal::{Convener, Liveness};
 
 use super::PATIENCE;
 use crate::Rank;
@@ -30,10 +30,13 @@ struct Hub {
     referee: Referee,
     started: Instant,
     has_announced: bool,
+    liveness: Liveness,
+    /// When it last looked for hosts that are cut off.
+    patrolled: Instant,
 }
 
 /// Waits for all other ranks, and returns the socket for rank 0 itself.
-pub fn start(mut convener: Convener, size: u32) -> Result<OwnedFd> {
+pub fn start(mut convener: Convener, size: u32, liveness: Liveness) -> Result<OwnedFd> {
     make_room_for_sockets(size)?;
     let mut sockets = Vec::from_iter((1..size).map(|_| None));
     let mut awaited = 0;
@@ -50,11 +53,11 @@ pub fn start(mut convener: Convener, size: u32) -> Result<OwnedFd> {
         }
         awaited += sockets[awaited..].iter().take_while(|socket| socket.is_some()).count();
     }
-    run(sockets.into_iter().flatten())
+    run(sockets.into_iter().flatten(), liveness)
 }
 
-pub fn start_alone() -> Result<OwnedFd> {
-    run([])
+pub fn start_alone(liveness: Liveness) -> Result<OwnedFd> {
+    run([], liveness)
 }
 
 /// The program keeps the room that it had.
@@ -72,14 +75,21 @@ fn make_room_for_sockets(size: u32) -> Result<()> {
     Ok(())
 }
 
-fn run(others: impl IntoIterator<Item = OwnedFd>) -> Result<OwnedFd> {
+fn run(others: impl IntoIterator<Item = OwnedFd>, liveness: Liveness) -> Result<OwnedFd> {
     let pair =
         UnixStream::pair().and_then(|(ours, theirs)| ours.set_nonblocking(true).map(|()| (ours, theirs)));
     let (ours, theirs) = pair.map_err(|cause| Error::Setup(format!("cannot open a socket: {cause}")))?;
     let guest = |socket| Guest { line: Line::new(socket), host: String::new(), gone: false };
     let guests = Vec::from_iter(std::iter::once(ours.into()).chain(others).map(guest));
     let referee = Referee::new(guests.len() as u32, None);
-    let hub = Hub { guests, referee, started: Instant::now(), has_announced: false };
+    let hub = Hub {
+        guests,
+        referee,
+        started: Instant::now(),
+        has_announced: false,
+        liveness,
+        patrolled: Instant::now(),
+    };
     ucx::internal::spawn_service_thread("culvert-control", || hub.serve())?;
     Ok(theirs.into())
 }
@@ -89,16 +99,31 @@ impl Hub {
         while self.guests[0].line.is_open() {
             let limit =
                 self.referee.deadline().map(|deadline| deadline.saturating_sub(self.started.elapsed()));
+            let limit = limit.into_iter().chain(self.liveness.period()).min();
             let open =
                 Vec::from_iter((0..self.guests.len()).filter(|&rank| self.guests[rank].line.is_open()));
             let ready = await_any(self.guests.iter().filter_map(|guest| guest.line.watch()).collect(), limit);
             open.into_iter().zip(ready).filter(|&(_, ready)| ready).for_each(|(rank, _)| self.listen(rank));
+            self.patrol();
             self.referee.tick(self.started.elapsed());
             self.announce_the_end();
             std::mem::take(&mut self.referee.orders).into_iter().for_each(|order| self.carry_out(order));
             self.dismiss();
         }
         self.guests.iter_mut().for_each(|guest| guest.line.close());
+    }
+
+    fn patrol(&mut self) {
+        if self.liveness.period().is_none_or(|period| self.patrolled.elapsed() < period) {
+            return;
+        }
+        self.patrolled = Instant::now();
+        for rank in 0..self.guests.len() {
+            if self.guests[rank].line.is_cut_off(self.liveness) {
+                self.guests[rank].line.close();
+                self.bury(rank as Rank, Fate::Vanished);
+            }
+        }
     }
 
     fn listen(&mut self, rank: usize) {

@@ -13,7 +13,7 @@ use std::fmt;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use ucx::internal::{NoSignals, Value};
+use ucx::internal::{Liveness, NoSignals, Value};
 
 use super::launched::Launched;
 use super::settings;
@@ -134,7 +134,7 @@ fn meet(introducer: &mut dyn Introducer) -> Result<OwnedFd> {
     if rank == 0 {
         let convener = ucx::internal::Convener::open(&config)?;
         broadcast(convener.invitation())?;
-        return hub::start(convener, size);
+        return hub::start(convener, size, Liveness::new(&config));
     }
     let socket = ucx::internal::attend(&config, &broadcast(&[])?, rank, PATIENCE);
     socket.map_err(|error| Error::Setup(format!("cannot reach rank 0: {error}")))
@@ -170,7 +170,9 @@ pub fn find_any() -> Result<Option<&'static Launched>> {
     if rank >= size {
         return Err(Error::Setup(format!("the launcher calls this process rank {rank} of {size}")));
     }
-    let socket = if size > 1 { meet(&mut *introducer) } else { hub::start_alone() };
+    // A bad variable is reported when the ranks meet, or later.
+    let liveness = Liveness::new(&ucx::Config::from_env().unwrap_or_default());
+    let socket = if size > 1 { meet(&mut *introducer) } else { hub::start_alone(liveness) };
     let socket = socket.map_err(|error| Error::Setup(format!("rank {rank} on {}: {error}", host_name())))?;
     // A program that has MPI may yet need the session.
     let kept = if has_mpi {
@@ -179,5 +181,5 @@ pub fn find_any() -> Result<Option<&'static Launched>> {
         introducer.leave();
         None
     };
-    Launched::connect_to_hub(socket, rank, size, kept).map(Some)
+    Launched::connect_to_hub(socket, rank, size, kept, liveness).map(Some)
 }

@@ -13,6 +13,7 @@ use rustix::process::{self, WaitOptions};
 use rustix::stdio;
 
 use super::frame::{Assignment, BEAT, Frame, GREETING, RELEASE};
+use super::health::Health;
 use super::read_available;
 use crate::Rank;
 use crate::bootstrap::line::{Backlog, await_any};
@@ -33,6 +34,7 @@ struct Uplink {
     received: Vec<u8>,
     unsent: Backlog,
     last_said: Instant,
+    health: Health,
     unwritten: usize,
     broken: [bool; 2],
 }
@@ -44,7 +46,16 @@ impl Uplink {
         [&input, &output].into_iter().try_for_each(|end| ioctl_fionbio(end, true))?;
         let (received, mut unsent, unwritten, broken): (_, Backlog, _, _) = Default::default();
         unsent.push(format!("\n{GREETING}{RELEASE}\n").into_bytes());
-        Ok(Self { input, output, received, unsent, last_said: Instant::now(), unwritten, broken })
+        Ok(Self {
+            input,
+            output,
+            received,
+            unsent,
+            last_said: Instant::now(),
+            health: Health::new(),
+            unwritten,
+            broken,
+        })
     }
 
     fn say(&mut self, frame: &Frame) {
@@ -60,8 +71,14 @@ impl Uplink {
     /// Sends and receives what it can.
     fn exchange(&mut self) -> io::Result<Vec<Frame>> {
         self.unsent.write_to(&self.output);
+        let before = self.received.len();
         if !read_available(&self.input, &mut self.received) {
             return Err(io::Error::other("the launcher has gone"));
+        }
+        if self.received.len() > before {
+            self.health.heard_launcher();
+        } else if self.health.is_cut_off() {
+            return Err(io::Error::other("the launcher's host is cut off"));
         }
         Frame::take_all(&mut self.received)
             .map_err(|_| io::Error::other("the launcher's messages are damaged"))
@@ -148,7 +165,9 @@ fn run(signals: &Signals, strays: &Strays, uplink: &mut Uplink) -> io::Result<()
         }
         for frame in uplink.exchange()? {
             match frame {
+                Frame::Beat => {}
                 Frame::Assign(assignment) => {
+                    uplink.health.allow_silence(assignment.launch.liveness().limit());
                     streams = Some(start(*assignment, signals, &mut crew, &mut input)?)
                 }
                 Frame::Tell(rank, message) => crew.tell(rank, &message.into()),

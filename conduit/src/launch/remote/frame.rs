@@ -16,6 +16,7 @@ pub const GREETING: &str = "culvert agent of release ";
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// How often an agent with nothing to say writes. Only a write shows its host that the launcher's has gone.
+/// The launcher answers in kind.
 pub const BEAT: Duration = Duration::from_secs(2);
 
 const EVERY_RANK: u32 = u32::MAX;

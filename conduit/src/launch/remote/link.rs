@@ -120,7 +120,9 @@ impl Link {
         let entries = self.watch().count();
         if ready.take(entries).filter(|&ready| ready).count() > 0 {
             self.transfer();
-        } else if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        }
+        // Also if something came, since a login script may print for ever.
+        if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             let cause = match (self.state, &self.socket) {
                 (_, None) => "the connection has closed".to_owned(),
                 (State::LoggingIn, _) => format!("the login has not finished after {LOGIN_TIME:?}"),
@@ -176,6 +178,7 @@ impl Link {
                 None => {}
             }
         }
+        self.received.drain(..self.received.len().saturating_sub(KEPT_BYTES));
     }
 
     pub fn is_open(&self) -> bool {

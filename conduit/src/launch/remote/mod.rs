@@ -6,6 +6,7 @@
 
 pub mod agent;
 pub mod frame;
+mod health;
 pub mod input;
 pub mod link;
 pub mod shell;

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ucx::internal::Liveness;
+
 use super::AGENT_OPTION;
 use super::frame::Assignment;
 use crate::Rank;
@@ -18,15 +20,8 @@ const PREFIXES: [&str; 4] = ["UCX_", "GASNET_", "SHMEM_", "SMA_"];
 
 /// They follow the user's, since OpenSSH takes the first value that it sees. A master connection that ssh left
 /// behind would be killed with the job's other strays, so it may use one but not make one.
-const OPENSSH_OPTIONS: [&str; 7] = [
-    "-T",
-    "-x",
-    "-oBatchMode=yes",
-    "-oConnectTimeout=10",
-    "-oServerAliveInterval=5",
-    "-oServerAliveCountMax=3",
-    "-oControlMaster=no",
-];
+const OPENSSH_OPTIONS: [&str; 6] =
+    ["-T", "-x", "-oBatchMode=yes", "-oConnectTimeout=10", "-oServerAliveCountMax=3", "-oControlMaster=no"];
 
 /// The words of a variable, with quotes and backslashes as in a shell.
 pub fn words_of(variable: &str) -> io::Result<Vec<String>> {
@@ -44,7 +39,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn from_env() -> io::Result<Self> {
+    pub fn from_env(liveness: Liveness) -> io::Result<Self> {
         let whole = std::env::var_os("GASNET_SSH_CMD").filter(|text| Path::new(text).is_file());
         let mut options = if whole.is_some() { Vec::new() } else { words_of("GASNET_SSH_CMD")? };
         let program =
@@ -52,6 +47,9 @@ impl Shell {
         options.extend(words_of("GASNET_SSH_OPTIONS")?);
         if Path::new(&program).file_name() == Some("ssh".as_ref()) {
             options.extend(OPENSSH_OPTIONS.map(String::from));
+            // With that, ssh gives up after half the time that the ranks take, so that the message names the host.
+            options
+                .push(format!("-oServerAliveInterval={}", liveness.period().unwrap_or_default().as_secs()));
         }
         let agent = std::env::current_exe()?;
         let quoted = shlex::bytes::try_quote(agent.as_os_str().as_bytes()).map_err(io::Error::other)?;
@@ -70,6 +68,17 @@ impl Shell {
 }
 
 impl Launch {
+    /// What the ranks' configuration says of silent hosts. If it is bad, they will report that.
+    pub(crate) fn liveness(&self) -> Liveness {
+        let mut config = ucx::Config::from_env().unwrap_or_default();
+        for (name, value) in
+            self.environment.iter().filter(|(name, _)| name.as_bytes().starts_with(b"UCX_TCP_KEEP"))
+        {
+            let _ = config.set(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+        Liveness::new(&config)
+    }
+
     /// The variables that ranks on other hosts get. A later one overrides an earlier one.
     pub fn travelling_variables(&self) -> Vec<(OsString, OsString)> {
         let travels = |name: &OsString| {

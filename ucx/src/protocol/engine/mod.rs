@@ -58,7 +58,7 @@ impl Engine {
         Ok(Self {
             ports: Ports {
                 all: interfaces.into_iter().map(port).collect(),
-                doorway: Doorway::new()?
+                doorway: Doorway::new(config)?
                     .with_gate(registrar.transports.iter().find_map(|transport| transport.gate())),
                 linked: 0,
                 unpushed: 0,

@@ -11,7 +11,9 @@ use super::socket::Socket;
 use super::{Carrier, Gate, Porch};
 use crate::error::{Error, Result, describe};
 use crate::logging::emit;
+use crate::sys::fork::withhold;
 use crate::sys::poller::Poller;
+use crate::transport::liveness::Liveness;
 
 /// With this many visitors waiting, new callers stay in the kernel's queue.
 pub const MAX_WAITING: usize = 128;
@@ -49,14 +51,21 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn open(address: SocketAddr, gate: Option<&dyn Gate>, poller: &Poller, token: u64) -> Result<Self> {
+    pub fn open(
+        address: SocketAddr,
+        gate: Option<&dyn Gate>,
+        poller: &Poller,
+        token: u64,
+        liveness: Liveness,
+    ) -> Result<Self> {
         let open = || -> std::io::Result<Self> {
             let socket = Socket::new(address)?;
+            liveness.apply_to_quiet(&socket)?;
             sockopt::set_socket_reuseaddr(&socket, true)?;
             net::bind(&socket, &address)?;
             net::listen(&socket, BACKLOG)?;
             let address = net::getsockname(&socket)?.try_into()?;
-            let spare = Some(socket.as_fd().try_clone_to_owned()?);
+            let spare = Some(socket.as_fd().try_clone_to_owned().map(withhold)?);
             poller.add(&socket, token)?;
             let porch = gate.and_then(|gate| gate.listen(address));
             porch.iter().try_for_each(|porch| poller.add(porch.as_fd(), token))?;
@@ -114,7 +123,7 @@ impl Listener {
         if let Err(Errno::MFILE | Errno::NFILE) = self.socket.accept() {
             self.reset_queue(poller);
         }
-        self.spare = self.socket.as_fd().try_clone_to_owned().ok();
+        self.spare = self.socket.as_fd().try_clone_to_owned().map(withhold).ok();
     }
 
     /// The last resort, for when another thread has taken the spare's place.

@@ -20,6 +20,8 @@ use rustix::io::Errno;
 use slab::Slab;
 
 use super::unproven::Unproven;
+use super::liveness::Liveness;
+use crate::config::Config;
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
 use crate::sys::poller::Poller;
@@ -93,10 +95,12 @@ pub struct Doorway {
     gate: Option<Arc<dyn Gate>>,
     /// Strangers must not fill the log.
     has_warned: bool,
+    /// Nothing else would show that the other host is gone.
+    liveness: Liveness,
 }
 
 impl Doorway {
-    pub fn new() -> Result<Self> {
+    pub fn new(config: &Config) -> Result<Self> {
         Ok(Self {
             poller: Poller::new().attempting("watch sockets")?,
             listeners: Slab::new(),
@@ -106,6 +110,7 @@ impl Doorway {
             by_owner: HashMap::new(),
             gate: None,
             has_warned: false,
+            liveness: Liveness::new(config),
         })
     }
 
@@ -131,6 +136,7 @@ impl Doorway {
             self.gate.as_deref(),
             &self.poller,
             LISTENER | self.listeners.vacant_key() as u64,
+            self.liveness,
         )?;
         let address = listener.address;
         Ok((self.listeners.insert(listener), address))
@@ -207,6 +213,7 @@ impl Doorway {
         owner: usize,
     ) -> Result<()> {
         let socket = Socket::new(server).attempting(format_args!("open a socket to {server}"))?;
+        self.liveness.apply_to_quiet(&socket).attempting("set a socket's keep-alive")?;
         if let Some(from) = dialler.from {
             rustix::net::bind(&socket, &from).attempting(format_args!("call from {from}"))?;
         }

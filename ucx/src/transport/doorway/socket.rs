@@ -2,14 +2,13 @@
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType, sockopt};
 
 use super::{Carrier, message};
 use crate::error::{Error, Result, describe};
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::{Birthplace, withhold};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
@@ -25,18 +24,17 @@ impl Socket {
         let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
         let descriptor = net::socket_with(family, SocketType::STREAM, FLAGS, None)?;
         sockopt::set_tcp_nodelay(&descriptor, true)?;
-        // Nothing else would show that the other host is gone.
-        sockopt::set_socket_keepalive(&descriptor, true)?;
-        sockopt::set_tcp_keepidle(&descriptor, Duration::from_secs(10))?;
-        sockopt::set_tcp_keepintvl(&descriptor, Duration::from_secs(5))?;
-        sockopt::set_tcp_keepcnt(&descriptor, 6)?;
-        Ok(Self { descriptor, birthplace: Birthplace::here() })
+        Ok(Self::own(descriptor))
+    }
+
+    fn own(descriptor: OwnedFd) -> Self {
+        Self { descriptor: withhold(descriptor), birthplace: Birthplace::here() }
     }
 
     pub fn accept(&self) -> rustix::io::Result<Connection> {
         let (descriptor, peer) = net::acceptfrom_with(self, FLAGS)?;
         let peer = peer.ok_or(Errno::CONNABORTED)?.try_into()?;
-        Ok(Connection::new(Self { descriptor, birthplace: Birthplace::here() }, peer))
+        Ok(Connection::new(Self::own(descriptor), peer))
     }
 
     pub fn is_inherited(&self) -> bool {

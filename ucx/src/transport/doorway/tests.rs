@@ -29,9 +29,9 @@ fn on_both_versions(test: impl Fn(Scene)) {
             // Straight to the stream, since the test runner hides what passing tests print.
             return std::io::stderr().write_all(b"\nSKIPPED: this host has no ::1\n").unwrap();
         }
-        let mut server = Doorway::new().unwrap();
+        let mut server = Doorway::new(&Default::default()).unwrap();
         let (listener, address) = server.listen(any_port).unwrap();
-        test(Scene { server, listener, address, client: Doorway::new().unwrap() });
+        test(Scene { server, listener, address, client: Doorway::new(&Default::default()).unwrap() });
     }
 }
 
@@ -143,7 +143,7 @@ fn each_end_of_a_lifeline_learns_once_that_the_other_hung_up() {
 fn another_doorway_admits_with_the_longest_address_through_a_small_buffer() {
     on_both_versions(|mut scene| {
         scene.dial(1);
-        let (visitor, mut other) = (scene.visitor(), Doorway::new().unwrap());
+        let (visitor, mut other) = (scene.visitor(), Doorway::new(&Default::default()).unwrap());
         sockopt::set_socket_send_buffer_size(visitor.connection.as_ref().unwrap().as_fd(), 4096).unwrap();
         let address: Vec<u8> = (0..MAX_ADDRESS).map(|index| (index % 251) as u8).collect();
         other.admit(visitor, &address, 2).unwrap();

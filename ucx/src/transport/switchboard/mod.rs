@@ -6,6 +6,7 @@
 
 mod calls;
 mod crowd;
+mod patrol;
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
@@ -18,10 +19,11 @@ use slab::Slab;
 
 use super::handshake::{self, Answerer, Caller, Party};
 use super::unproven::{FEWEST, Unproven};
+use super::liveness::Liveness;
 use super::{Inbox, LinkId, Secret, Station};
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::{Birthplace, withhold};
 use crate::sys::poller::{Poller, Timer};
 use calls::Call;
 
@@ -32,6 +34,7 @@ const ACCEPTS_PER_POLL: usize = 32;
 const LISTENER: u64 = u64::MAX;
 const ALARM: u64 = u64::MAX - 1;
 const RETIRED: u64 = u64::MAX - 2;
+const PATROL: u64 = u64::MAX - 3;
 const HANDSHAKE: u64 = 1 << 62;
 
 /// Sets options on a socket before it listens or connects. Accepted sockets inherit them.
@@ -93,6 +96,7 @@ pub struct Switchboard<C: AsFd> {
     alarms: VecDeque<(Instant, LinkId)>,
     /// While there are alarms.
     timer: Option<Timer>,
+    patrol: Option<(Liveness, Timer)>,
 }
 
 impl<C: AsFd> Switchboard<C> {
@@ -130,6 +134,7 @@ impl<C: AsFd> Switchboard<C> {
             own_addresses: Vec::new(),
             alarms: VecDeque::new(),
             timer: None,
+            patrol: None,
         })
     }
 
@@ -261,9 +266,10 @@ impl<C: AsFd> Switchboard<C> {
         let mut tokens = std::mem::take(&mut self.tokens);
         self.poller.ready(&mut tokens);
         for token in tokens.drain(..) {
-            moved |= token >= HANDSHAKE;
+            moved |= token >= HANDSHAKE && token != PATROL;
             match token {
                 LISTENER => self.accept(),
+                PATROL => moved |= self.go_round(client.inbox),
                 ALARM => self.heed_alarms(),
                 RETIRED => {}
                 HANDSHAKE.. => self.continue_handshake((token - HANDSHAKE) as usize, client),
@@ -277,7 +283,7 @@ impl<C: AsFd> Switchboard<C> {
     fn accept(&mut self) {
         for _ in 0..ACCEPTS_PER_POLL {
             let socket = match net::accept_with(&self.listener, SOCKET_FLAGS) {
-                Ok(socket) if self.is_answered_at(&socket) => socket,
+                Ok(socket) if self.is_answered_at(&socket) => withhold(socket),
                 Ok(_) => continue,
                 Err(cause @ (Errno::MFILE | Errno::NFILE)) => return self.shed_load(cause),
                 Err(_) => return,
@@ -397,7 +403,7 @@ impl<C: AsFd> Drop for Switchboard<C> {
 
 fn open_socket(address: &SocketAddrAny, prepare: &Preparation) -> rustix::io::Result<OwnedFd> {
     let socket = net::socket_with(address.address_family(), SocketType::STREAM, SOCKET_FLAGS, None)?;
-    prepare(&socket).map(|()| socket)
+    prepare(&socket).map(|()| withhold(socket))
 }
 
 /// Closing a socket would not tell the peer while a forked child has a copy.

@@ -106,7 +106,7 @@ impl Transport for Tcp {
         let prepare = Box::new(move |socket: &OwnedFd| options.apply(socket, any_port.ip().is_loopback()));
         let links = match any_port.ip().is_loopback() {
             true => Switchboard::listen(station, secret, &any_port.into(), prepare)?,
-            false => self.network.listen(station, secret, prepare)?,
+            false => self.network.listen(station, secret, prepare)?.patrolled(options.liveness)?,
         };
         let bound = SocketAddr::try_from(links.local_address()?).attempting("learn the listener's port")?;
         Ok(Box::new(TcpInterface {
