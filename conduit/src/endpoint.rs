@@ -1,11 +1,11 @@
 //! Endpoints: each has handlers of its own, and memory that others reach through it.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ucx::internal::Count;
-use ucx::{Draft, Region};
+use ucx::{Draft, Region, Transfer};
 
 use crate::am::{CHANNEL, Inbox, Message, Route, Slot, Token};
 use crate::bootstrap::settings;
@@ -37,6 +37,8 @@ pub struct Endpoint {
     inbox: Arc<Inbox>,
     directory: Arc<Directory>,
     requests_before_poll: Countdown,
+    /// Requests that found no room, and were not to wait for it.
+    queued: Arc<Mutex<Vec<Transfer>>>,
 }
 
 /// Each clone of an endpoint counts for itself.
@@ -55,7 +57,14 @@ impl Endpoint {
         let inbox = Inbox::open(&ranks.worker, &directory, settings::read::<Settings>()?.max_medium.0)?;
         let (index, slot) = inbox.add_slot().expect("all slots are free");
         let location = Location { rank: ranks.own, endpoint: index };
-        Ok(Self { location, slot, inbox, directory, requests_before_poll: Countdown::default() })
+        Ok(Self {
+            location,
+            slot,
+            inbox,
+            directory,
+            requests_before_poll: Countdown::default(),
+            queued: Arc::default(),
+        })
     }
 
     pub(crate) fn sibling(&self) -> Result<Self> {
@@ -98,7 +107,24 @@ impl Endpoint {
     pub fn request(&self, to: impl Into<Location>, message: Message<'_>) -> Result<()> {
         let to = to.into();
         check_outside_handler().and(to.index())?;
-        if self.write_request(to, message) { Ok(()) } else { self.send_request(to, message) }
+        if self.write_request(to, message) { Ok(()) } else { self.send_request(to, message, true) }
+    }
+
+    /// Like [`request`](Self::request), after [`can_request_at_once`](Self::can_request_at_once) has said yes. If
+    /// another thread has taken the room since, the request is queued. So at most one is for each thread and target.
+    #[doc(hidden)]
+    pub fn request_at_once(&self, to: Location, message: Message<'_>) -> Result<()> {
+        check_outside_handler().and(to.index())?;
+        if self.write_request(to, message) { Ok(()) } else { self.send_request(to, message, false) }
+    }
+
+    #[cold]
+    fn keep(&self, transfer: Transfer) {
+        let take = || self.queued.lock().unwrap_or_else(PoisonError::into_inner);
+        // Testing runs handlers, so it is done without the lock.
+        let mut kept = std::mem::take(&mut *take());
+        kept.retain_mut(|earlier| !earlier.test());
+        take().extend(kept.into_iter().chain([transfer]));
     }
 
     /// Sends a request if it is small and can be written straight into a ring, and returns whether it did. It makes
@@ -117,7 +143,7 @@ impl Endpoint {
     }
 
     #[inline(never)]
-    fn send_request(&self, to: Location, message: Message<'_>) -> Result<()> {
+    fn send_request(&self, to: Location, message: Message<'_>, may_wait: bool) -> Result<()> {
         let ranks = &*self.directory.ranks;
         message.check(self.max_medium())?;
         let peer = ranks.endpoint(to.rank)?;
@@ -128,6 +154,10 @@ impl Endpoint {
                 .try_send_patiently(CHANNEL, header, payload)
                 .map_err(|error| Error::at(to.rank, error))?
             {
+                if !may_wait {
+                    self.keep(peer.queue(CHANNEL, header, payload));
+                    break;
+                }
                 let awaited = move || format!("waiting for rank {} to handle earlier requests", to.rank);
                 ranks.wait_until(awaited, || peer.has_room());
             }

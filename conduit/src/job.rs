@@ -74,6 +74,7 @@ impl Job {
     /// meanwhile. In a forked child it does nothing.
     pub fn finalize(self) -> Result<()> {
         if !self.birthplace.is_here() {
+            std::mem::forget(self);
             return Ok(());
         }
         let awaited = || "finalizing, and waiting for its non-blocking collectives".to_owned();

@@ -1,10 +1,10 @@
-//! Random deaths, and jobs that do little but start and end. `KILLS` and `RUNS` say how many, and `SEED` which.
+//! Random deaths, and jobs that do little but start and end. `KILLS`, `RUNS` and `EXITS` say how many, and `SEED` which.
 
 use std::time::{Duration, SystemTime};
 
 use rustix::process::Signal;
 
-use crate::harness::{MAPPED, MIXED, NETWORK, RINGS, Run, TCP, prefix};
+use crate::harness::{MAPPED, MIXED, NETWORK, RINGS, Run, TCP, checkout, gasnetrun, oshrun, prefix};
 use crate::{client, program, with_pretended_hosts};
 
 const RANKS: u32 = 4;
@@ -88,4 +88,23 @@ fn a_job_that_only_starts_and_ends_always_does() {
         let outcome = any_job(random, "").finish().expect_status(0);
         assert_eq!((&*outcome.stdout, &*outcome.stderr), ("", ""));
     });
+}
+
+#[test]
+fn gasnet_exit_gives_its_status_whether_one_rank_calls_it_or_both() {
+    repeat("EXITS", 30, |random| {
+        let job = gasnetrun(2).arg(client("quitting")).args(random.bool().then_some("together"));
+        let job = job.with(random.choice([MAPPED, NETWORK]).unwrap()).with(&[("GASNET_EXITTIMEOUT", "0.02")]);
+        let outcome = job.finish().expect_status(3);
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("", ""));
+    });
+}
+
+#[test]
+fn a_global_exit_flushes_the_streams_of_cxx_on_every_pe() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (source, program) = (checkout().join("tests/c/adversity/streams.cc"), scratch.path().join("streams"));
+    Run::new(prefix().join("bin/oshc++")).arg(source).arg("-o").arg(&program).finish().expect_status(0);
+    let outcome = oshrun(3).arg(program).finish().expect_status(7);
+    assert_eq!((outcome.sorted_lines(), outcome.stderr.matches("log").count()), (vec!["0", "1", "2"], 3));
 }

@@ -1,10 +1,15 @@
 //! Jobs that die, get stuck, or run where it is cramped. `make test-adversity` runs this.
 
+mod containers;
 mod crowded;
 mod deaths;
+mod flow;
+mod forks;
 #[expect(dead_code, reason = "the other suite uses the rest")]
 #[path = "../jobs/harness.rs"]
 mod harness;
+mod networks;
+mod settings;
 mod stuck;
 
 use std::path::PathBuf;

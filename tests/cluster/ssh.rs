@@ -105,3 +105,20 @@ fn a_failure_or_a_signal_ends_the_ranks_on_all_hosts() {
         assert_eq!(outcome.stdout.contains("saved"), signal == Signal::TERM, "{outcome:?}");
     }
 }
+
+/// The ranks make no connection of their own, so only the logins can show the cut.
+#[test]
+fn both_sides_of_a_cut_network_end_but_a_stopped_launcher_ends_nothing() {
+    const SIX_SECONDS: [(&str, &str); 3] =
+        [("UCX_TCP_KEEPIDLE", "2s"), ("UCX_TCP_KEEPINTVL", "1s"), ("UCX_TCP_KEEPCNT", "4")];
+    let job = on_login("oshrun --host login,n4").with(&SIX_SECONDS).not_waiting_for_ranks();
+    let running = job.shell("[ $CULVERT_RANK = 0 ] || echo started; exec sleep 500").start().once_it_prints();
+    let running = running.signal(Signal::STOP);
+    std::thread::sleep(Duration::from_secs(9));
+    // The launcher, its ssh, the agent and the two ranks.
+    running.await_survivors(5);
+    let (running, cut) = (running.signal(Signal::CONT), Instant::now());
+    on_login("ip link set port4 nomaster").finish().expect_status(0);
+    running.finish().expect_message(1, &["login has lost its ranks on n4"]);
+    assert!(cut.elapsed() < Duration::from_secs(15));
+}

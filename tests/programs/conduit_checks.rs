@@ -152,19 +152,19 @@ fn started_collectives(job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// Rank 0 goes on to finalize while it is owed more replies than its window holds.
-fn leave_replies_behind(job: &Job) -> Result<()> {
+/// Rank 0 goes on to its next call while it is owed more replies than its window holds.
+fn leave_replies_behind(job: &Job, [ask, answer]: [u8; 2]) -> Result<()> {
     const REQUESTS: u32 = 15;
     let (endpoint, last, answered) = (job.endpoint(), job.size() - 1, Arc::new(AtomicU32::new(0)));
     let count = answered.clone();
-    endpoint.set_handler(0, move |token| {
-        token.reply(Message::medium(1, &[], &[0; 60_000])).unwrap();
+    endpoint.set_handler(ask, move |token| {
+        token.reply(Message::medium(answer, &[], &[0; 60_000])).unwrap();
         count.fetch_add(1, Relaxed);
     })?;
-    endpoint.set_handler(1, |token| assert_eq!(token.payload().len(), 60_000))?;
+    endpoint.set_handler(answer, |token| assert_eq!(token.payload().len(), 60_000))?;
     job.world().barrier()?;
     if job.rank() == 0 {
-        (0..REQUESTS).try_for_each(|_| endpoint.request(last, Message::short(0, &[])))?;
+        (0..REQUESTS).try_for_each(|_| endpoint.request(last, Message::short(ask, &[])))?;
     }
     job.wait_until(|| job.rank() != last || answered.load(Relaxed) == REQUESTS);
     Ok(())
@@ -181,7 +181,9 @@ fn main() -> Result<()> {
         assert!(matches!(job.attach(job.max_segment_size() + 4096), Err(Error::OutOfMemory(_))));
         teams(&job)?;
         started_collectives(&job)?;
-        leave_replies_behind(&job)?;
+        leave_replies_behind(&job, [0, 1])?;
+        job.attach(8)?;
+        leave_replies_behind(&job, [2, 3])?;
         job.finalize()?;
     }
     println!("ok");

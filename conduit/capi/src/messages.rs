@@ -71,7 +71,7 @@ impl<'a> Peer<'a> {
     /// The arguments and the payload must be readable.
     #[inline(always)]
     pub unsafe fn send(self, category: Category, outgoing: &Outgoing) -> Result<()> {
-        let &Outgoing { arguments, payload, len, destination, handler, count, .. } = outgoing;
+        let &Outgoing { arguments, payload, len, destination, flags, handler, count } = outgoing;
         // SAFETY: the caller's promise. The header never passes null for the arguments.
         let (arguments, payload) = unsafe {
             (std::slice::from_raw_parts(arguments, count.into()), || {
@@ -84,6 +84,7 @@ impl<'a> Peer<'a> {
             Category::Long => Message::long(handler, arguments, payload()?, destination),
         };
         match self {
+            Self::Request(ep, to) if flags & IMMEDIATE != 0 => ep.endpoint.request_at_once(to, message),
             Self::Request(ep, to) => ep.endpoint.request(to, message),
             Self::Reply(handling) => handling.token.reply(message),
         }

@@ -23,6 +23,7 @@ pub struct Prepared<'a> {
     draft: Option<Draft>,
     local: LocalCompletion,
     count: c_uint,
+    flags: Flags,
 }
 
 type Descriptor<'a> = Option<Box<Prepared<'a>>>;
@@ -56,7 +57,7 @@ fn prepare(peer: Peer<'_>, category: Category, terms: Terms) -> Result<Descripto
     let mut draft = buffer.is_null().then(|| peer.draft(len)).transpose()?;
     let address = draft.as_mut().map_or(buffer, |draft| draft.as_mut_ptr());
     set_prepared(true);
-    Ok(Some(Box::new(Prepared { address, len, peer, category, draft, local, count })))
+    Ok(Some(Box::new(Prepared { address, len, peer, category, draft, local, count, flags })))
 }
 
 /// Defines the two calls that prepare a category, with `$destination` as the parameter that only longs have.
@@ -119,9 +120,11 @@ pub unsafe extern "C" fn culvert_gex_commit(
         if peer.refuses(outgoing.flags)? {
             return Ok(1);
         }
-        let Prepared { address, category, draft, local, .. } = *Box::from_raw(descriptor);
+        let Prepared { address, category, draft, local, flags, .. } = *Box::from_raw(descriptor);
         let (sealed, mut outgoing) = (draft.map(|draft| draft.seal(outgoing.len)), *outgoing);
         outgoing.payload = sealed.as_ref().map_or(address, |sealed| sealed.as_ptr());
+        // A message that was prepared without waiting is also sent so.
+        outgoing.flags |= flags;
         set_prepared(false);
         // The thread may have taken a lock since, and sending may run handlers.
         if wanted & REQUEST != 0 { check_unrestricted() } else { check_may_reply() }?;

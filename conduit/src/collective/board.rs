@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use rustix::thread::futex::{self, Flags};
+use ucx::internal::Birthplace;
 
 use super::block::Block;
 use super::signature::{ADVICE, Signature};
@@ -38,6 +39,7 @@ pub struct Board {
     passed: AtomicU64,
     /// What the gate's arrivals should be after the last barrier entered.
     goal: AtomicU64,
+    birthplace: Birthplace,
 }
 
 // SAFETY: the board holds only atomics.
@@ -59,7 +61,15 @@ impl Board {
     /// `start` must be aligned and valid for [`Self::bytes_for`] bytes until the board is dropped, zero
     /// at first, and used for nothing else.
     pub unsafe fn new(start: *mut u8, index: usize, size: usize) -> Self {
-        Self { gate: start.cast(), index, size, entered: 0.into(), passed: 0.into(), goal: 0.into() }
+        Self {
+            gate: start.cast(),
+            index,
+            size,
+            entered: 0.into(),
+            passed: 0.into(),
+            goal: 0.into(),
+            birthplace: Birthplace::here(),
+        }
     }
 
     /// Whether every member has dropped its view of the board at `start`.
@@ -174,8 +184,10 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        // SAFETY: the promise made to `new`.
-        unsafe { Self::departures(self.gate.cast(), self.size) }.fetch_add(1, Release);
+        if self.birthplace.is_here() {
+            // SAFETY: the promise made to `new`.
+            unsafe { Self::departures(self.gate.cast(), self.size) }.fetch_add(1, Release);
+        }
     }
 }
 

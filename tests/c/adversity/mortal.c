@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,15 +33,17 @@ static void finalize(int may_exit) {
 #else
 #include "../check.h"
 
-static long counter, lock;
+static long counter, lock, global, *heap;
 
-static void initialize(void) { begin(); }
+static void initialize(void) { begin(), heap = shmem_malloc(sizeof *heap); }
 
 static void communicate(void) {
     shmem_set_lock(&lock);
     shmem_long_atomic_fetch_inc(&counter, next);
     shmem_clear_lock(&lock);
+    shmem_long_p(&global, me + 1, next), shmem_long_p(heap, me + 1, next);
     shmem_barrier_all();
+    CHECK(global == previous + 1 && *heap == previous + 1);
 }
 
 static void finalize(int may_exit) { (void)may_exit, shmem_finalize(); }
@@ -71,6 +74,8 @@ int main(int argc, char **argv) {
         is_chosen = rank == atoi(argv[2]), fatal_stage = atoi(argv[3]), delay_us = atol(argv[4]);
         fatal_signal = atoi(argv[5]), launcher = atoi(argv[6]);
     }
+    /* No two ranks have their memory at the same addresses. */
+    if (mmap(NULL, (rand() % 100000 + 1) * 4096L, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) abort();
     reach(0);
     reach(1);
     initialize();

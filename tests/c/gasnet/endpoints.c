@@ -76,6 +76,12 @@ int main(int argc, char **argv) {
         CHECK(gex_Segment_Create(&segment, client, own, SIZE, GEX_MK_HOST, 0) == GASNET_OK);
         CHECK(gex_EP_BindSegment(endpoints[index], segment, 0) == GASNET_OK);
     }
+    gex_EP_t invalid = GEX_EP_INVALID;
+    int was_verbose = gex_System_GetVerboseErrors();
+    gex_System_SetVerboseErrors(0);
+    if (me == 0) CHECK(gex_EP_PublishBoundSegment(world, &invalid, 1, 0) == GASNET_ERR_BAD_ARG);
+    CHECK(gex_EP_PublishBoundSegment(world, &endpoints[1], 2, 1) == GASNET_ERR_BAD_ARG);
+    gex_System_SetVerboseErrors(was_verbose);
     CHECK(gex_EP_PublishBoundSegment(world, &endpoints[1], 2, 0) == GASNET_OK);
 
     for (int index = 1; index <= 2; index++) {

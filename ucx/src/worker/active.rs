@@ -6,6 +6,7 @@ use super::handle::Worker;
 use super::handlers;
 use super::operation::Operation;
 use super::request::finish;
+use super::transfer::Transfer;
 use crate::error::{Error, Result};
 use crate::memory::{Compose, RawBytes, Source};
 use crate::protocol::choice::Protocol;
@@ -43,6 +44,15 @@ impl Endpoint {
     pub fn try_send_patiently(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<bool> {
         Ok(send_at_once(self.worker(), self.peer(), (Class::Request, id), header, payload)
             || self.try_send(id, header, payload)?)
+    }
+
+    /// Like [`send`](Self::send), but the message waits for room in a queue, as a copy.
+    #[doc(hidden)]
+    pub fn queue(&self, id: u8, header: &[u8], payload: &[u8]) -> Transfer {
+        let service = Service::Active { class: Class::Request, id, header, eager: true };
+        Transfer::start(payload.into(), |copy| {
+            Operation::send(self.worker(), self.peer(), service, (&*copy).into())
+        })
     }
 
     /// Whether [`send`](Self::send) would not have to wait for room.

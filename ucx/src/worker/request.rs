@@ -126,6 +126,11 @@ impl<T> Request<T> {
         }
     }
 
+    /// Whether it is under way in the parent of this forked child.
+    pub(super) fn is_inherited(&self) -> bool {
+        matches!(&self.state, State::Pending(worker, _) if !worker.shared().birthplace.is_here())
+    }
+
     /// Ends the use of the buffer, for an owner who no longer wants the outcome. It runs no handler.
     pub(super) fn abandon(self) {
         if let State::Pending(worker, id) = self.into_state() {

@@ -75,7 +75,9 @@ impl<T> Transfer<T> {
 impl<T> Drop for Transfer<T> {
     fn drop(&mut self) {
         match self.request.take() {
-            Some(request) if self.is_receive || std::thread::panicking() => request.abandon(),
+            Some(request) if self.is_receive || std::thread::panicking() || request.is_inherited() => {
+                request.abandon()
+            }
             // The owner has given up the outcome along with the buffer.
             request => _ = request.map(Request::wait),
         }
