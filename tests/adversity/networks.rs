@@ -8,12 +8,13 @@ use crate::{isolated, program};
 const THREE_SECONDS: &[(&str, &str)] =
     &[("UCX_TCP_KEEPIDLE", "1s"), ("UCX_TCP_KEEPINTVL", "1s"), ("UCX_TCP_KEEPCNT", "2")];
 /// Packets then vanish, and no reset comes.
-const CUT: &str = "there ip address flush dev rail0; there ip address flush dev rail1";
+const CUT: &str = "there ip address flush dev rail0";
 
-/// Runs `streaming.c` with its second PE on another host, and `meanwhile` once it has begun.
+/// Runs `streaming.c` with its second PE on another host, and `meanwhile` once it has begun. That PE is more
+/// patient, so that the sender has to notice a cut.
 fn streaming(arguments: &str, meanwhile: &str) -> Option<Run> {
     let script = format!(
-        ". \"$2\"; place='[ $CULVERT_RANK = 0 ] || set -- nsenter --target $0 --net \"$@\"; exec \"$@\"'; \
+        ". \"$2\"; place='[ $CULVERT_RANK = 0 ] || set -- env UCX_TCP_KEEPCNT=100 nsenter --target $0 --net \"$@\"; exec \"$@\"'; \
          {{ \"$0\" --timeout 40 -n 2 sh -c \"$place\" $other \"$1\" {arguments} || echo status $?; }} | \
          {{ read line; {meanwhile}; cat; }}"
     );
@@ -21,15 +22,16 @@ fn streaming(arguments: &str, meanwhile: &str) -> Option<Run> {
         isolated("--net", &script)?
             .arg(program("streaming"))
             .arg(checkout().join("tests/second-host.sh"))
-            .with(THREE_SECONDS),
+            .with(THREE_SECONDS)
+            .with(&[("UCX_NET_DEVICES", "rail0")]),
     )
 }
 
 #[test]
 fn a_host_that_is_cut_off_with_data_in_flight_is_noticed_in_the_time_set() {
-    let Some(job) = streaming("1000000", &format!("sleep 0.3; {CUT}")) else { return };
+    let Some(job) = streaming("1000000", CUT) else { return };
     let started = Instant::now();
-    let outcome = job.finish().expect_message(0, &["oshrun: rank ", "lost", "UCX_TCP_KEEPCNT"]);
+    let outcome = job.finish().expect_message(0, &["oshrun: rank 0: ", "lost rank 1", "UCX_TCP_KEEPCNT"]);
     assert!(outcome.stdout == "status 1\n" && started.elapsed() < Duration::from_secs(12), "{outcome:#?}");
 }
 

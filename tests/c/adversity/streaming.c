@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
         CHECK(system(wake) == 0 && raise(SIGSTOP) == 0);
     }
     if (me == 0) {
-        puts("streaming"), fflush(stdout), usleep(argc > 2 ? 300000 : 0);
+        puts("streaming"), fflush(stdout), usleep(500000);
         for (long round = atol(argv[1]); round > 0; round--) shmem_putmem(block, block, SIZE, 1), shmem_quiet();
     }
     shmem_barrier_all();

@@ -16,6 +16,9 @@ const TCP_RTO_MAX_MS: libc::c_int = 44;
 /// What was sent more recently than this may yet be answered.
 const ROUND_TRIP_MILLIS: u32 = 100;
 
+pub const CUT_OFF: &str =
+    "its host has stopped answering; check the network, or allow more time with UCX_TCP_KEEPCNT";
+
 /// What the `UCX_TCP_KEEP*` variables ask for.
 #[derive(Clone, Copy)]
 pub struct Liveness {
@@ -74,14 +77,6 @@ impl Liveness {
             || (info.tcpi_retransmits >= 2
                 && (ROUND_TRIP_MILLIS..silence).contains(&info.tcpi_last_data_sent));
         is_unanswered && self.limit().is_some_and(|limit| Duration::from_millis(silence.into()) >= limit)
-    }
-
-    /// The cause to give for such a host.
-    pub fn complaint(self) -> String {
-        format!(
-            "its host has not answered for {:?}; check the network, or raise UCX_TCP_KEEPCNT",
-            self.limit().unwrap_or_default()
-        )
     }
 }
 

@@ -6,7 +6,7 @@ use super::{PATROL, Switchboard};
 use crate::error::{Attempting, Result};
 use crate::sys::poller::Timer;
 use crate::transport::Inbox;
-use crate::transport::liveness::Liveness;
+use crate::transport::liveness::{CUT_OFF, Liveness};
 
 impl<C: AsFd> Switchboard<C> {
     /// From now on, polls look at the links now and then.
@@ -26,7 +26,7 @@ impl<C: AsFd> Switchboard<C> {
         liveness.period().inspect(|&period| timer.start(period));
         let lost = self.channels().filter(|(_, channel)| liveness.is_cut_off(channel)).map(|(link, _)| link);
         let lost = Vec::from_iter(lost);
-        lost.iter().for_each(|&link| self.fail(link, &liveness.complaint(), inbox));
+        lost.iter().for_each(|&link| self.fail(link, CUT_OFF, inbox));
         !lost.is_empty()
     }
 }

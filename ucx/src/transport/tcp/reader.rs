@@ -8,6 +8,7 @@ use rustix::net::{self, RecvFlags};
 use super::{LENGTH_PREFIX, MAX_FRAME};
 use crate::error::describe;
 use crate::memory::RawBytes;
+use crate::transport::liveness::CUT_OFF;
 use crate::transport::{FRAME_START, Inbox, LinkId};
 
 const SCRATCH: usize = 64 << 10;
@@ -58,6 +59,7 @@ impl Reader {
                 Ok((0, _)) => return Err("it closed the connection".into()),
                 Ok(counts) => counts,
                 Err(Errno::AGAIN | Errno::INTR) => return Ok(reads > 0),
+                Err(Errno::TIMEDOUT) => return Err(CUT_OFF.into()),
                 Err(cause) => return Err(describe(cause)),
             };
             self.parse(&scratch[..in_scratch], link, inbox)?;
