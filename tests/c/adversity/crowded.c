@@ -40,11 +40,11 @@ static void waits_lightly(const char *name, void (*wait)(void)) {
     double cpu = seconds(CLOCK_PROCESS_CPUTIME_ID), wall = seconds(CLOCK_MONOTONIC);
     wait();
     double share = (seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu) / (seconds(CLOCK_MONOTONIC) - wall);
-    if (share >= 0.05 || getenv("SHOW")) fprintf(stderr, "PE %d used %.2f%% %s\n", me, 100 * share, name);
+    if (share >= 0.05) fprintf(stderr, "PE %d used %.2f%% %s\n", me, 100 * share, name);
 }
 
-/* Sleepers get the lock in the order in which they asked. A PE asks once the one before it is in the queue, which
- * shows as a change in some PE's copy of the lock. */
+/* Sleepers get the lock in the order in which they asked. A PE asks once the one before it is in the
+ * queue, which shows as a change in some PE's copy of the lock. */
 static long queue_state(void) {
     long sum = 0;
     for (int pe = 0; pe < pes; pe++) sum += shmem_long_atomic_fetch(&lock, pe) & 0xffffffff;

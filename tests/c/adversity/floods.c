@@ -1,5 +1,5 @@
-/* With a count, every rank sends every other so many medium requests, which are all answered. Without, threads of
- * rank 0 send to rank 1 for as long as that takes no waiting, while rank 1 does not poll. */
+/* With a count, every rank sends every other so many medium requests, which are all answered. Without,
+ * threads of rank 0 send to rank 1 for as long as that takes no waiting, while rank 1 does not poll. */
 #include "../gasnet/client.h"
 
 #include <pthread.h>
@@ -37,7 +37,8 @@ static void all_to_all(long count) {
 /* All prepare before any commits, so that in the end they are promised the same room. */
 static void *send_while_possible(void *unused) {
     for (int turn = 0; turn < 200; turn++) {
-        gex_AM_SrcDesc_t prepared = gex_AM_PrepareRequestMedium(world, 1, NULL, SIZE, SIZE, NULL, GEX_FLAG_IMMEDIATE, 0);
+        gex_AM_SrcDesc_t prepared =
+            gex_AM_PrepareRequestMedium(world, 1, NULL, SIZE, SIZE, NULL, GEX_FLAG_IMMEDIATE, 0);
         pthread_barrier_wait(&all_prepared);
         if (prepared == GEX_AM_SRCDESC_NO_OP) continue;
         memset(gex_AM_SrcDescAddr(prepared), 7, SIZE);
@@ -54,7 +55,8 @@ static void immediate(void) {
         /* Rank 1 may still be polling in the barrier, until it says otherwise. */
         while (!*total) usleep(1000);
         pthread_barrier_init(&all_prepared, NULL, THREADS);
-        for (int index = 0; index < THREADS; index++) pthread_create(&threads[index], NULL, send_while_possible, NULL);
+        for (int index = 0; index < THREADS; index++)
+            pthread_create(&threads[index], NULL, send_while_possible, NULL);
         for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
         CHECK(accepted > 0 && accepted < 100 * THREADS);
         gex_RMA_PutBlockingVal(world, 1, theirs, accepted, sizeof accepted, 0);

@@ -36,7 +36,8 @@ int main(int argc, char **argv) {
         CHECK(fgets(line, sizeof line, pipe) && !strcmp(line, "child\n") && pclose(pipe) == 0);
         CHECK(WEXITSTATUS(system("exit 4")) == 4);
         CHECK(status_of_child(overwrite_and_exit) == 5 && status_of_child(exit_globally) == 6);
-        if (me == 1 && round == 2) CHECK(status_of_child(enter_barrier) == 1 && status_of_child(make_a_mistake) == 1);
+        if (me == 1 && round == 2)
+            CHECK(status_of_child(enter_barrier) == 1 && status_of_child(make_a_mistake) == 1);
         shmem_barrier_all();
         for (int index = 0; index < WORDS; index++) CHECK(target[index] == round * index + previous);
         CHECK(shmem_long_g(&global, next) == 1);

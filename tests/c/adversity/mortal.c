@@ -1,7 +1,8 @@
 /* A short job, with one death in it. It is an OpenSHMEM program, or with -DCLIENT a GASNet client.
  * Arguments: SEED [RANK STAGE MICROSECONDS SIGNAL LAUNCHER]
- * That long after the rank has reached the stage, from 0 to 3, it gets the signal. If LAUNCHER is not 0, that process
- * gets it instead. The time of the signal is printed. Without those arguments, the ranks only dawdle at random. */
+ * That long after the rank has reached the stage, from 0 to 3, it gets the signal. If LAUNCHER is not 0,
+ * that process gets it instead. The time of the signal is printed. Without those arguments, the ranks only
+ * dawdle at random. */
 #ifndef CLIENT
 #define _GNU_SOURCE
 #endif
@@ -75,7 +76,8 @@ int main(int argc, char **argv) {
         fatal_signal = atoi(argv[5]), launcher = atoi(argv[6]);
     }
     /* No two ranks have their memory at the same addresses. */
-    if (mmap(NULL, (rand() % 100000 + 1) * 4096L, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) abort();
+    size_t shift = (rand() % 100000 + 1) * 4096L;
+    if (mmap(NULL, shift, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) abort();
     reach(0);
     reach(1);
     initialize();

@@ -1,5 +1,5 @@
-/* PE 0 prints a line, and puts to PE 1 for as many rounds as the first argument says. With a second argument, PE 1
- * is stopped for so many seconds at first, and its connection fills up. */
+/* PE 0 prints a line, and puts to PE 1 for as many rounds as the first argument says. With a second
+ * argument, PE 1 is stopped for so many seconds at first, and its connection fills up. */
 #include "../check.h"
 
 #include <signal.h>
@@ -15,7 +15,8 @@ int main(int argc, char **argv) {
     }
     if (me == 0) {
         puts("streaming"), fflush(stdout), usleep(500000);
-        for (long round = atol(argv[1]); round > 0; round--) shmem_putmem(block, block, SIZE, 1), shmem_quiet();
+        for (long round = atol(argv[1]); round > 0; round--)
+            shmem_putmem(block, block, SIZE, 1), shmem_quiet();
     }
     shmem_barrier_all();
     return end();

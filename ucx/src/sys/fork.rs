@@ -48,8 +48,8 @@ fn watch_forks() {
         }
     }
     static WATCHING: Once = Once::new();
-    // SAFETY: the handlers may run at any fork.
     WATCHING.call_once(|| {
+        // SAFETY: the handlers may run at any fork.
         assert_eq!(unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) }, 0)
     });
 }
