@@ -171,11 +171,10 @@ impl Runtime {
     /// # Safety
     /// If this is the last, no other thread may be using the runtime, and none may use a reference to it afterwards.
     pub unsafe fn finalize(call: Call) -> Result<()> {
-        // A child's `exit` runs the handlers that its parent has registered.
         // SAFETY: the reference is not kept.
-        if EXITING.load(Ordering::Relaxed)
-            || unsafe { Self::current() }.is_ok_and(|runtime| !runtime.birthplace.is_here())
-        {
+        let is_forked = unsafe { Self::current() }.is_ok_and(|runtime| !runtime.birthplace.is_here());
+        // A child's `exit` runs the handlers that its parent has registered.
+        if is_forked || EXITING.load(Ordering::Relaxed) {
             return Ok(());
         }
         let mut depth = DEPTH.lock().unwrap_or_else(PoisonError::into_inner);

@@ -14,8 +14,10 @@ const PATIENCE: Duration = Duration::from_millis(250);
 /// second number is 0.
 pub type TeamName = [u32; 3];
 
-/// For each team of this rank, how many collectives it has started.
-pub static TEAMS: OnceLock<fn() -> Vec<(TeamName, u64)>> = OnceLock::new();
+/// For each team of a rank, how many collectives it has started.
+pub type Started = Vec<(TeamName, u64)>;
+
+pub static TEAMS: OnceLock<fn() -> Started> = OnceLock::new();
 
 /// What lets the referee find who holds a wait up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +33,7 @@ pub struct Account {
     /// One for each thread that waits.
     pub waits: Vec<(String, Option<Clue>)>,
     pub polls: bool,
-    pub teams: Vec<(TeamName, u64)>,
+    pub teams: Started,
 }
 
 impl Clue {

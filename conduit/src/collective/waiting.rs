@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use super::members::Members;
 use super::seat::{Seat, Turn};
 use super::signature::{Kind, Signature};
-use crate::bootstrap::account::{self, Clue, TeamName};
+use crate::bootstrap::account::{self, Clue, Started};
 use crate::stall::Awaited;
 
 static SEATS: Mutex<Vec<Weak<Seat>>> = Mutex::new(Vec::new());
@@ -20,7 +20,7 @@ pub fn enrol(seat: &Arc<Seat>) {
     seats.push(Arc::downgrade(seat));
 }
 
-fn started_by_team() -> Vec<(TeamName, u64)> {
+fn started_by_team() -> Started {
     let seats = SEATS.lock().unwrap_or_else(PoisonError::into_inner);
     seats
         .iter()
