@@ -19,8 +19,8 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use slab::Slab;
 
-use super::unproven::Unproven;
 use super::liveness::Liveness;
+use super::unproven::Unproven;
 use crate::config::Config;
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;

@@ -18,8 +18,8 @@ use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrAny, SocketFla
 use slab::Slab;
 
 use super::handshake::{self, Answerer, Caller, Party};
-use super::unproven::{FEWEST, Unproven};
 use super::liveness::Liveness;
+use super::unproven::{FEWEST, Unproven};
 use super::{Inbox, LinkId, Secret, Station};
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
