@@ -36,6 +36,13 @@ impl Key {
         }
     }
 
+    /// Where those bytes are in this process, if they are.
+    #[inline(always)]
+    pub fn place(&self, address: u64, len: usize) -> Option<*mut u8> {
+        Some(self.mapped?.wrapping_add(self.offset(address, len)?))
+    }
+
+    #[inline]
     fn size(&self) -> usize {
         self.inner.as_ref().map_or(0, RemoteKey::size)
     }

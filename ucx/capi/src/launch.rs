@@ -16,16 +16,18 @@ use crate::status::{Result, Status, StatusPointer};
 use crate::worker::{Entered, Worker};
 
 pub const REQUEST: u32 = 1 << 0;
-pub const CALLBACK: u32 = 1 << 1;
-pub const USER_DATA: u32 = 1 << 2;
-pub const DATATYPE: u32 = 1 << 3;
+const CALLBACK: u32 = 1 << 1;
+const USER_DATA: u32 = 1 << 2;
+const DATATYPE: u32 = 1 << 3;
 pub const FLAGS: u32 = 1 << 4;
 pub const REPLY_BUFFER: u32 = 1 << 5;
 pub const RECEIVE_INFO: u32 = 1 << 7;
 pub const ALWAYS_REQUEST: u32 = 1 << 16;
 pub const FAST_COMPLETION: u32 = 1 << 17;
 pub const NEVER_REQUEST: u32 = 1 << 18;
-pub const MULTI_SEND: u32 = 1 << 19;
+const MULTI_SEND: u32 = 1 << 19;
+/// What the quick paths can deal with.
+pub const USUAL: u32 = REQUEST | CALLBACK | USER_DATA | DATATYPE | FAST_COMPLETION | MULTI_SEND;
 
 masked! { "ucp_request_param_t" Params(u32) {
     flags: u32 = 4,

@@ -3,7 +3,7 @@
 use std::ffi::{c_uint, c_void};
 
 use ucx::internal::hold::{Begun, Hold, SENT, adopt};
-use ucx::internal::{Direction, Run, Runs};
+use ucx::internal::{Direction, Run, Runs, copy};
 use ucx::{MemoryKind, RemoteKey, Request};
 
 use crate::abi::Masked;
@@ -11,7 +11,7 @@ use crate::context::Feature;
 use crate::datatype::{BYTES, Data, Ranges};
 use crate::endpoint::Endpoint;
 use crate::key::Key;
-use crate::launch::{Job, NEVER_REQUEST, Params, await_outcome, launch};
+use crate::launch::{Job, NEVER_REQUEST, Params, USUAL, await_outcome, launch};
 use crate::memory::{REMOTE_READ, REMOTE_WRITE};
 use crate::request::{Callback, Handle, Kind};
 use crate::status::{Result, Status, StatusPointer, pointer};
@@ -74,7 +74,38 @@ pub unsafe fn leave(started: StatusPointer) -> Status {
     Status::of(started)
 }
 
+/// Through a mapping it is a copy, unless anything is unusual.
+#[inline(always)]
 fn transfer(
+    endpoint: &Endpoint,
+    direction: Direction,
+    data: Data,
+    address: u64,
+    key: Option<&Key>,
+    params: Masked<Params>,
+) -> StatusPointer {
+    let worker = endpoint.worker();
+    if worker.context.has(Feature::Rma)
+        && worker.context.gpu_kinds.is_empty()
+        && !params.has(!USUAL)
+        && let Some((local, len @ 1..)) = data.contiguous(params)
+        && let Some(remote) = key.and_then(|key| key.place(address, len))
+    {
+        let entered = worker.enter();
+        if entered.hold.is_calm(endpoint.peer) {
+            entered.state.counts.accesses += 1;
+            drop(entered);
+            let (from, to) = if direction == Direction::Put { (local, remote) } else { (remote, local) };
+            // SAFETY: see `Data`, and the key has checked the range and holds the mapping.
+            unsafe { copy(from, to, len) };
+            return Status::OK.pointer();
+        }
+    }
+    transfer_anyhow(endpoint, direction, data, address, key, params)
+}
+
+#[inline(never)]
+fn transfer_anyhow(
     endpoint: &Endpoint,
     direction: Direction,
     data: Data,
@@ -97,8 +128,8 @@ fn transfer(
         }
         if params.has(NEVER_REQUEST) && key.mapped.is_none() {
             params.allows_request_unless(|| is_put && len <= MAX_COPIED_PUT)?;
-            let copy = ranges.copy_aside(&mut job)?;
-            let request = start(endpoint, direction, &copy, region, offset)?;
+            let aside = ranges.copy_aside(&mut job)?;
+            let request = start(endpoint, direction, &aside, region, offset)?;
             let started = Params::NONE.pass(|none| conclude_access(worker, none, job, request))?;
             // SAFETY: the request is new.
             return Ok(Status(unsafe { leave(started) }.0.min(0)).pointer());

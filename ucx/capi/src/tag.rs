@@ -10,14 +10,11 @@ use crate::context::Feature;
 use crate::datatype::{Data, Datatype};
 use crate::endpoint::Endpoint;
 use crate::launch::{
-    ALWAYS_REQUEST, CALLBACK, DATATYPE, FAST_COMPLETION, Job, MULTI_SEND, Params, RECEIVE_INFO, REQUEST,
-    USER_DATA, conclude, launch,
+    ALWAYS_REQUEST, FAST_COMPLETION, Job, Params, RECEIVE_INFO, REQUEST, USUAL, conclude, launch,
 };
 use crate::request::{Callback, Kind, TagInfo};
 use crate::status::{Status, StatusPointer, pointer};
 use crate::worker::Worker;
-
-const USUAL: u32 = REQUEST | CALLBACK | USER_DATA | DATATYPE | FAST_COMPLETION | MULTI_SEND;
 
 /// A message that a probe has found. One that it has removed is its place in the queue, after these two.
 #[derive(Clone, Copy, PartialEq)]

@@ -293,6 +293,12 @@ impl<'a> Hold<'a> {
         self.engine.unread_in_stream(peer)
     }
 
+    /// Whether the peer lives, and an access through a mapping would overtake nothing that it must follow.
+    #[inline(always)]
+    pub fn is_calm(&self, peer: PeerId) -> bool {
+        self.engine.is_calm(peer)
+    }
+
     /// Flushes the accesses to a peer. It also waits for a dialled connection to be made, and for the
     /// arrival of each message whose send has completed.
     pub fn flush_sent(&mut self, peer: PeerId) -> Begun {

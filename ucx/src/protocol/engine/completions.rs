@@ -44,13 +44,19 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether the peer lives, and an access through a mapping would overtake nothing that it must follow.
+    #[inline(always)]
+    pub fn is_calm(&self, id: PeerId) -> bool {
+        let peer = &self.peers.all[id];
+        !peer.busy && peer.failure.is_none() && peer.order.is_calm(self.epoch)
+    }
+
     /// Whether a short message that could not leave soon will, if a neighbour is reading its ring.
     pub fn may_soon_have_room(&self, id: PeerId, service: Service<&[u8]>, len: usize, hint: Hint) -> bool {
         let peer = &self.peers.all[id];
         let is_ring = |main: &Lane| self.ports.all[main.port].attributes.medium == Medium::Host;
-        !peer.busy
+        self.is_calm(id)
             && !matches!(service, Service::Tagged { synchronous: true, .. })
-            && peer.order.is_calm(self.epoch)
             && peer.is_short(service.family(), hint, service.header().len() + len)
             && peer.lanes.first().is_some_and(is_ring)
     }
