@@ -55,12 +55,11 @@ void usage_sample(double fraction_of_run) {
 
 void usage_judge(void) {
     if (me == 0) printf("%" PRIu64 " rounds", round_number);
-    for (struct measure *measure = measures; round_number >= FEWEST_ROUNDS && measure < measures + MEASURES;
-         measure++) {
-        if (measure->late > measure->early + measure->allowance)
+    for (struct measure *measure = measures; measure < measures + MEASURES; measure++) {
+        if (round_number >= FEWEST_ROUNDS && measure->late > measure->early + measure->allowance)
             fail("it has grown from %ld to %ld %s", measure->early, measure->late, measure->name);
         if (me == 0) printf(", %ld to %ld %s", measure->early, measure->late, measure->name);
     }
-    if (me == 0) puts(round_number < FEWEST_ROUNDS ? ", too few to judge growth" : "");
+    if (me == 0) puts(round_number < FEWEST_ROUNDS ? "; too few rounds to judge" : "");
     fflush(stdout);
 }
