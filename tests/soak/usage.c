@@ -9,6 +9,8 @@
 
 /* In a shorter run, pools and connections may not have reached their size by half time. */
 enum { FEWEST_ROUNDS = 200 };
+/* In a shorter one, a connection may yet meet its first long frame, so memory gets a wider allowance. */
+enum { SETTLED_ROUNDS = 3000, WIDER = 4 };
 
 enum { PRIVATE, SHARED, DESCRIPTORS, MAPPINGS, THREADS, MEASURES };
 
@@ -54,6 +56,7 @@ void usage_sample(double fraction_of_run) {
 }
 
 void usage_judge(void) {
+    if (round_number < SETTLED_ROUNDS) measures[PRIVATE].allowance *= WIDER;
     if (me == 0) printf("%" PRIu64 " rounds", round_number);
     for (struct measure *measure = measures; measure < measures + MEASURES; measure++) {
         if (round_number >= FEWEST_ROUNDS && measure->late > measure->early + measure->allowance)
