@@ -51,7 +51,7 @@ fn open<'a>(what: &'static str, message: &'a [u8]) -> Result<Reader<'a>> {
     Reader::new(what, message.get(PREFIX_LEN..).unwrap_or_default())
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub fn hello(session: u64) -> Vec<u8> {
     hello_from(None, session)
 }
