@@ -217,6 +217,10 @@ impl<'a> Driver<'a> {
                     None => return true,
                 },
                 _ if self.yields(quiet, yields) => {
+                    // The poll that follows takes system calls, which all who share this CPU would wait for.
+                    if condition() {
+                        return true;
+                    }
                     yields += 1;
                     // The thread of a worker that is watched would tell.
                     woken = !self.shared.is_watched();
