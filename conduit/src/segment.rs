@@ -56,6 +56,7 @@ impl Segment {
     /// Collective.
     pub(crate) fn publish(ranks: &Arc<Ranks>, own: Region, shared: bool) -> Result<Self> {
         let offers = ranks.launcher.exchange(Offer::pack(&own, shared))?;
+        ranks.roster.spread_out(ranks.own);
         let (mut smallest, mut shared_everywhere) = (own.size(), true);
         for rank in 0..ranks.count {
             let (offer, _) = Offer::read(rank, offers.of(rank))?;
