@@ -21,7 +21,7 @@ LIBRARIES := build/lib/libshmem.a build/lib/$(SONAME) build/lib/pkgconfig/shmem.
 LINKS := build/lib/libshmem.so
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find ucx conduit shmem -name '*.rs' -o -name usage.txt -o -name Cargo.toml)
 
-.PHONY: all run test install clean
+.PHONY: all run test compile-tests install clean
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
@@ -55,8 +55,13 @@ run: all
 	build/bin/oshcc -O2 examples/heat.c -o build/heat
 	build/bin/oshrun -n $(PES) build/heat
 
-test: all
+# Each of the two builds is mostly one chain of crates, so they run side by side.
+test:
+	$(MAKE) -j2 all compile-tests
 	$(CARGO) test --locked --workspace $(CARGO_FEATURES)
+
+compile-tests:
+	$(CARGO) test --locked --workspace $(CARGO_FEATURES) --no-run
 
 install: all
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
