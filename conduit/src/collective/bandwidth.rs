@@ -76,30 +76,44 @@ pub async fn reduce_all(
         mesh.send(own - 1, source).await?;
         return mesh.receive(own - 1, target).await;
     }
-    let mut scratch = Scratch::new(source.len)?;
-    target.copy_from(source);
+    let mut scratch = Scratch::new(if own < 2 * pairs { source.len } else { source.len / 2 + element })?;
+    // This member's operand for its part, which is the source until the target has been written.
+    let mut operand = source;
     if own < 2 * pairs {
         mesh.receive(own + 1, scratch.block()).await?;
+        target.copy_from(source);
         target.combine_with(scratch.block(), operator);
+        operand = target;
     }
     let place = if own < 2 * pairs { own / 2 } else { own - pairs };
     let (mut part, mut splits) = (target, Vec::new());
     for distance in powers_of_two_below(remaining) {
         let (partner, middle) =
             ((place ^ distance) + (place ^ distance).min(pairs), part.len / element / 2 * element);
-        let (front, back) = (part.part(0, middle), part.part(middle, part.len - middle));
-        let (kept, given) = if own < partner { (front, back) } else { (back, front) };
-        let incoming = scratch.block().part(0, kept.len);
-        mesh.exchange(partner, given, partner, incoming).await?;
-        if own < partner || operator.is_commutative() {
+        let halves = |whole: Block| {
+            let (front, back) = (whole.part(0, middle), whole.part(middle, whole.len - middle));
+            if own < partner { (front, back) } else { (back, front) }
+        };
+        let ((kept, given), (kept_operand, given_operand)) = (halves(part), halves(operand));
+        let is_left = own < partner;
+        // What comes in goes straight to the target, if that is free and may be the left operand.
+        let is_direct = kept.start != kept_operand.start && (!is_left || operator.is_commutative());
+        let incoming = if is_direct { kept } else { scratch.block().part(0, kept.len) };
+        mesh.exchange(partner, given_operand, partner, incoming).await?;
+        if is_direct {
+            kept.combine_with(kept_operand, operator);
+        } else if is_left || operator.is_commutative() {
+            kept.copy_from(kept_operand);
             kept.combine_with(incoming, operator);
         } else {
-            incoming.combine_with(kept, operator);
+            incoming.combine_with(kept_operand, operator);
             kept.copy_from(incoming);
         }
         splits.push((partner, kept, given));
-        part = kept;
+        (part, operand) = (kept, kept);
     }
+    // A team of one has had no round.
+    part.copy_from(operand);
     for (partner, kept, given) in splits.into_iter().rev() {
         mesh.exchange(partner, kept, partner, given).await?;
     }
@@ -149,6 +163,19 @@ mod tests {
                 let expected = Vec::from_iter((0..count).map(|element| [element, element + member.size()]));
                 assert!(source == expected && target == expected);
             }
+        });
+    }
+
+    #[test]
+    fn a_commutative_reduction_by_halves_leaves_the_sources_alone() {
+        let operator = Elementwise::commutative(|left: usize, right| left + right);
+        on_every_size(async |member| {
+            let own = Vec::from_iter((0..37).map(|element| element << 10 | member.index()));
+            let (mut source, mut target, size) = (own.clone(), vec![0; 37], member.size());
+            reduce_all(&member, block(&mut source), block(&mut target), &operator).await.unwrap();
+            let expected =
+                Vec::from_iter((0..37).map(|element| (element << 10) * size + size * (size - 1) / 2));
+            assert_eq!((source, target), (own, expected));
         });
     }
 

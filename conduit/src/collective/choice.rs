@@ -36,8 +36,10 @@ pub fn gathers_by_ring(size: usize, len: usize) -> bool {
 
 /// Whether an all-to-all of `len` bytes is quicker if blocks travel together, by way of other members.
 pub fn exchanges_by_relay(size: usize, len: usize) -> bool {
+    // Each round moves half, and packs and unpacks that. With the two rotations, copies count a quarter.
+    let relayed = len.saturating_mul(3 * rounds(size) + 2) / 4;
     // Direct messages overlap, and so count half.
-    cost(rounds(size), len.saturating_mul(rounds(size)) / 2) < cost(size / 2, len)
+    cost(rounds(size), relayed) < cost(size / 2, len - len / size)
 }
 
 #[cfg(test)]
@@ -58,6 +60,11 @@ mod tests {
             };
             assert_eq!([choices(0), choices(256), choices(1 << 30)], [[false; 4], [false; 4], [true; 4]]);
         }
+    }
+
+    #[test]
+    fn a_small_team_gains_nothing_by_relaying() {
+        assert!((1..=5).all(|size| [0, 64, 1 << 20].iter().all(|&len| !exchanges_by_relay(size, len))));
     }
 
     #[test]

@@ -78,6 +78,34 @@ impl<T: FromBytes + IntoBytes, F: Fn(T, T) -> T + Send + Sync> Operator for Elem
     }
 
     unsafe fn combine(&self, left: *mut u8, right: *const u8, count: usize) {
+        #[cfg(target_arch = "x86_64")]
+        if count >= WORTH_WIDE_VECTORS && is_x86_feature_detected!("avx2") {
+            // SAFETY: the caller's promise, and the CPU has those instructions.
+            return unsafe { self.combine_with_avx2(left, right, count) };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.combine_each(left, right, count) }
+    }
+}
+
+/// Fewer elements would not fill a turn of the loop.
+#[cfg(target_arch = "x86_64")]
+const WORTH_WIDE_VECTORS: usize = 16;
+
+impl<T: FromBytes + IntoBytes, F: Fn(T, T) -> T> Elementwise<T, F> {
+    /// # Safety
+    /// As for [`Operator::combine`].
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn combine_with_avx2(&self, left: *mut u8, right: *const u8, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.combine_each(left, right, count) }
+    }
+
+    /// # Safety
+    /// As for [`Operator::combine`].
+    #[inline(always)]
+    unsafe fn combine_each(&self, left: *mut u8, right: *const u8, count: usize) {
         for index in 0..count {
             // SAFETY: the caller's promise, and any bytes are a `T`.
             unsafe {

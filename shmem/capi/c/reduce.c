@@ -9,12 +9,29 @@
 #define RESULT_sum(a, b) a + b
 #define RESULT_prod(a, b) a * b
 
-#define COMBINE(OPERATION, NAME, TYPE)                                                                    \
-    static void combine##NAME##OPERATION(void *restrict left, const void *restrict right, size_t count) { \
-        for (size_t i = 0; i < count; i++) {                                                              \
-            TYPE a = ((TYPE *)left)[i], b = ((const TYPE *)right)[i];                                     \
-            ((TYPE *)left)[i] = (TYPE)(RESULT##OPERATION(a, b));                                          \
-        }                                                                                                 \
+/* A loop is compiled twice, and the CPU decides at run time. Neither form fuses a product with a sum, so both give
+ * the same bits. Fewer than 16 elements would not fill a turn of the wider one. */
+#ifdef __x86_64__
+#define WIDE __attribute__((target("avx2")))
+#define IS_WIDE_BETTER(count) ((count) >= 16 && __builtin_cpu_supports("avx2"))
+#else
+#define WIDE
+#define IS_WIDE_BETTER(count) 0
+#endif
+
+#define LOOP(OPERATION, TYPE)                                     \
+    for (size_t i = 0; i < count; i++) {                          \
+        TYPE a = ((TYPE *)left)[i], b = ((const TYPE *)right)[i]; \
+        ((TYPE *)left)[i] = (TYPE)(OPERATION(a, b));              \
+    }
+
+#define COMBINE(OPERATION, NAME, TYPE)                                                                      \
+    WIDE static void wide##NAME##OPERATION(void *restrict left, const void *restrict right, size_t count) { \
+        LOOP(RESULT##OPERATION, TYPE)                                                                       \
+    }                                                                                                       \
+    static void combine##NAME##OPERATION(void *restrict left, const void *restrict right, size_t count) {   \
+        if (IS_WIDE_BETTER(count)) wide##NAME##OPERATION(left, right, count);                               \
+        else LOOP(RESULT##OPERATION, TYPE)                                                                  \
     }
 
 #define ON_TEAM(OPERATION, NAME, TAIL, TYPE, EXTENT)                                                \
