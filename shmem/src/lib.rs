@@ -77,4 +77,5 @@ pub mod internal {
     pub use crate::statics::prepare_for_forks;
     pub use crate::team::TeamConfig;
     pub use crate::wait::{Comparison, WaitSet};
+    pub use ucx::internal::copy;
 }

@@ -1,11 +1,13 @@
 //! The puts and gets that inline code leaves to the library, and the ways in which accesses complete.
 
+use std::ffi::c_int;
+
 use conduit::{Event, Rank, Result, Window};
 
 use crate::events::{Handle, LOCAL};
 use crate::failure::{fail, invalid, or_fail};
 use crate::implicit::{self, GET, PUT};
-use crate::kinds::check_reachable;
+use crate::kinds::{check_on_host, check_reachable};
 use crate::objects::{Tm, null_array};
 use crate::restrictions::check_unrestricted;
 
@@ -53,6 +55,7 @@ impl Completion {
     }
 
     /// For a write of `len` bytes, whose event only says that its source is free.
+    #[inline]
     pub fn of_write(
         self,
         tm: &Tm,
@@ -81,7 +84,7 @@ fn block(tm: &Tm, event: Event) -> Result<()> {
 }
 
 /// The peer's window, and the offset of the access in it.
-#[inline]
+#[inline(always)]
 fn resolve(tm: &Tm, rank: Rank, remote: usize, local: *const u8, len: usize) -> Result<(&Window, usize)> {
     check_unrestricted()?;
     if local.is_null() {
@@ -138,6 +141,18 @@ pub unsafe extern "C" fn culvert_gex_get(
         // SAFETY: the crate's contract.
         completion.of_read(tm, window, unsafe { window.start_get(offset, dest, len) }?, GET)
     })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn culvert_gex_copy_long(dest: *mut u8, source: *const u8, len: usize, is_put: c_int) {
+    let (call, local) =
+        if is_put != 0 { ("gex_RMA_Put*", source) } else { ("gex_RMA_Get*", dest.cast_const()) };
+    or_fail(call, || match local.is_null() {
+        true => Err(null_array("local buffer", len)),
+        false => check_on_host("local buffer", local, len),
+    });
+    // SAFETY: the header has checked the remote range, and the crate's contract covers the local one.
+    unsafe { ucx::internal::copy(source, dest, len) }
 }
 
 #[unsafe(no_mangle)]

@@ -127,6 +127,7 @@ void culvert_ctx_destroy(const char *call, shmem_ctx_t ctx);
 void culvert_session_start(const char *call, shmem_ctx_t ctx, bool has_config, long mask);
 void culvert_session_stop(const char *call, shmem_ctx_t ctx);
 
+void culvert_copy(void *dest, const void *source, size_t size);
 void culvert_put(const char *call, shmem_ctx_t ctx, void *dest, const void *source, size_t count,
                  struct culvert_where where);
 void culvert_get(const char *call, shmem_ctx_t ctx, void *dest, const void *source, size_t count,

@@ -59,6 +59,12 @@ unsafe fn atomic<W: Word>(peer: Peer<'_>, dest: *mut u8, call: &AtomicCall) -> R
     }
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn culvert_copy(dest: *mut u8, source: *const u8, len: usize) {
+    // SAFETY: C has checked the remote range, and the crate's contract covers the local one.
+    unsafe { shmem::internal::copy(source, dest, len) }
+}
+
 entry_points! { runtime, call;
     fn culvert_put(context: usize, dest: *mut u8, source: *const u8, count: usize, to: Where) {
         to.perform(runtime, context, |peer, size| peer.put(dest, source, count, size))

@@ -1,6 +1,6 @@
 /* Put and get. Include <gasnetex.h>, not this file.
  *
- * A short access to a neighbour is a range check and a copy. Anything else, every error included, goes to the
+ * An access to a neighbour is a range check and a copy. Anything else, every error included, goes to the
  * library. */
 #ifndef CULVERT_GASNETEX_RMA_H
 #define CULVERT_GASNETEX_RMA_H
@@ -18,6 +18,7 @@ gex_Event_t culvert_gex_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void
                             gex_Event_t *local_completion, int completion);
 gex_Event_t culvert_gex_get(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
                             int completion);
+void culvert_gex_copy_long(void *dest, const void *source, size_t size, int is_put);
 void culvert_gex_refuse_value(size_t size) GASNETT_NORETURN;
 
 /* Finds a peer's bytes in this process. False if the library has to deal with the access. */
@@ -25,22 +26,32 @@ CULVERT_GEX_INLINE int culvert_gex_find(gex_TM_t tm_, gex_Rank_t rank_, const vo
                                         char **found_) {
     const struct culvert_gex_mapping *peer_;
     uintptr_t offset_, limit_;
-    if_pf (size_ > CULVERT_GEX_MAX_INLINE || rank_ >= tm_->size_ || culvert_gex_restrictions) return 0;
+    if_pf (rank_ >= tm_->size_ || culvert_gex_restrictions) return 0;
     peer_ = &tm_->mappings_[rank_];
     limit_ = __atomic_load_n(&peer_->size_, __ATOMIC_ACQUIRE);
     offset_ = (uintptr_t)address_ - peer_->address_;
-    if_pf (offset_ >= limit_ || offset_ + size_ > limit_) return 0;
+    if_pf (offset_ >= limit_ || size_ > limit_ - offset_) return 0;
     *found_ = peer_->local_ + offset_;
     return 1;
 }
 
+CULVERT_GEX_INLINE void culvert_gex_copy_two_words(char *dest_, const char *source_, size_t second_) {
+    uint64_t front_, back_;
+    memcpy(&front_, source_, 8), memcpy(&back_, source_ + second_, 8);
+    memcpy(dest_, &front_, 8), memcpy(dest_ + second_, &back_, 8);
+}
+
 /* A word is moved whole, so that a peer never sees half of it. */
-CULVERT_GEX_INLINE void culvert_gex_copy(void *dest_, const void *source_, size_t size_) {
+CULVERT_GEX_INLINE void culvert_gex_copy(void *dest_, const void *source_, size_t size_, int is_put_) {
     /* The compiler must take no access for one that it has made already. */
     __asm__ __volatile__("" : "+r"(dest_), "+r"(source_) : : "memory");
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
     if_pt (size_ == 8) memcpy(dest_, source_, 8);
+    else if (size_ > CULVERT_GEX_MAX_INLINE) culvert_gex_copy_long(dest_, source_, size_, is_put_);
+    else if (size_ > 16) memmove(dest_, source_, size_);
+    else if (size_ > 8) culvert_gex_copy_two_words((char *)dest_, (const char *)source_, size_ - 8);
     else if (size_ == 4) memcpy(dest_, source_, 4);
+    else if (size_ == 1) memcpy(dest_, source_, 1);
     else if (size_ == 2) memcpy(dest_, source_, 2);
     else memmove(dest_, source_, size_);
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
@@ -58,7 +69,7 @@ CULVERT_GEX_INLINE gex_Event_t culvert_gex_put_inline(gex_TM_t tm_, gex_Rank_t r
     char *mapped_;
     if_pf (!culvert_gex_find(tm_, rank_, dest_, size_, &mapped_))
         return culvert_gex_put(tm_, rank_, dest_, source_, size_, local_, completion_);
-    culvert_gex_copy(mapped_, source_, size_);
+    culvert_gex_copy(mapped_, source_, size_, 1);
     culvert_gex_source_is_free(local_);
     return GEX_EVENT_INVALID;
 }
@@ -68,7 +79,7 @@ CULVERT_GEX_INLINE gex_Event_t culvert_gex_get_inline(gex_TM_t tm_, gex_Rank_t r
     char *mapped_;
     if_pf (!culvert_gex_find(tm_, rank_, source_, size_, &mapped_))
         return culvert_gex_get(tm_, rank_, dest_, source_, size_, completion_);
-    culvert_gex_copy(dest_, mapped_, size_);
+    culvert_gex_copy(dest_, mapped_, size_, 0);
     return GEX_EVENT_INVALID;
 }
 
