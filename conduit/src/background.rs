@@ -26,9 +26,4 @@ impl Background {
     pub fn is_idle(&self) -> bool {
         self.underway.load(Relaxed) == 0
     }
-
-    /// Whether a wait may sleep where no message wakes it.
-    pub fn may_sleep_through_messages(&self) -> bool {
-        self.is_idle() && !self.has_handlers.load(Relaxed)
-    }
 }

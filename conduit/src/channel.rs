@@ -216,7 +216,7 @@ impl Channel {
     pub fn quiet_at(&self, ranks: impl IntoIterator<Item = Rank>) -> Result<()> {
         fence(SeqCst);
         let endpoints = match self.own() {
-            Some(own) => &own.endpoints,
+            Some(own) => &own.endpoints[..],
             None if self.uses_job() && !self.ranks.all_mapped() => &self.ranks.endpoints,
             None => return Ok(()),
         };

@@ -89,11 +89,15 @@ impl Directory {
         Ok(self.published[index].get().and_then(|entries| entries[rank].get()).map(Box::as_ref))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, at: Location) -> Result<Option<&Window>> {
-        if let (0, Some(segment)) = (at.endpoint, self.attached.get()) {
-            return segment.at(at.rank).map(Some);
+        match (at.endpoint, self.attached.get()) {
+            (0, Some(segment)) => segment.at(at.rank).map(Some),
+            _ => self.find_published(at),
         }
+    }
+
+    fn find_published(&self, at: Location) -> Result<Option<&Window>> {
         let Some(Entry { offer, window }) = self.entry(at)? else { return Ok(None) };
         if window.get().is_none() {
             // If another thread was quicker, its window serves.
@@ -102,7 +106,7 @@ impl Directory {
         Ok(window.get())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn window(&self, at: Location) -> Result<&Window> {
         self.find(at)?.ok_or_else(|| {
             Error::Invalid(format!(

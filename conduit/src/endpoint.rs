@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use ucx::internal::Count;
 use ucx::{Draft, Region, Transfer};
@@ -36,6 +36,8 @@ pub struct Endpoint {
     slot: Arc<Slot>,
     inbox: Arc<Inbox>,
     directory: Arc<Directory>,
+    /// Those of the directory's ranks. A short request is mostly a chain of loads, and this saves two.
+    peers: Arc<[OnceLock<ucx::Endpoint>]>,
     requests_before_poll: Countdown,
     /// Requests that found no room, and were not to wait for it.
     queued: Arc<Mutex<Vec<Transfer>>>,
@@ -62,6 +64,7 @@ impl Endpoint {
             slot,
             inbox,
             directory,
+            peers: ranks.endpoints.clone(),
             requests_before_poll: Countdown::default(),
             queued: Arc::default(),
         })
@@ -137,7 +140,7 @@ impl Endpoint {
             return false;
         };
         self.requests_before_poll.0.store(left, Ordering::Relaxed);
-        let Some(peer) = self.directory.ranks.connected(to.rank) else { return false };
+        let Some(peer) = self.peers.get(to.rank as usize).and_then(OnceLock::get) else { return false };
         message.is_self_contained()
             && peer.write(CHANNEL, message.header(Route { from: self.location(), to }), message.payload())
     }

@@ -46,7 +46,9 @@ impl Implicit {
     #[inline]
     pub fn add_copied_put(&self, ranks: &Arc<Ranks>, rank: Rank, len: usize) -> Result<()> {
         let mut state = self.state.lock();
-        state.joinable.resize(ranks.count as usize, 0);
+        if state.joinable.is_empty() {
+            state.joinable = vec![0; ranks.count as usize];
+        }
         let joinable = &mut state.joinable[rank as usize];
         let (is_first, bytes) = (*joinable == 0, *joinable + len + PUT_OVERHEAD);
         *joinable = if bytes < COALESCED { bytes } else { 0 };

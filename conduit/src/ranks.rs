@@ -1,9 +1,9 @@
 //! This rank's means of reaching the others, shared by the job, its segments and its teams.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use rustix::thread::futex::{self, Flags, Timespec};
 use ucx::internal::{Count, inquiry};
 use ucx::{Config, Context, Endpoint, Worker};
 
@@ -17,8 +17,10 @@ use crate::roster::Roster;
 use crate::stall::{Awaited, Stall};
 use crate::survey::Survey;
 
-/// A sleeper on a futex wakes this often to take the messages of collectives, which returns credit to their senders.
-const NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+/// A sleeper on a futex wakes this often, to see whether its wait drags on.
+const NAP: Duration = Duration::from_millis(20);
+/// After so long without a message, the next may take a little longer to be handled.
+const LULL: Duration = Duration::from_millis(10);
 
 ucx::variable_table! {
     struct Settings {
@@ -50,7 +52,7 @@ pub struct Ranks {
     /// Some neighbour has a segment that cannot be mapped.
     pub neighbours_use_transport: AtomicBool,
     /// Made at first use.
-    pub endpoints: Box<[OnceLock<Endpoint>]>,
+    pub endpoints: Arc<[OnceLock<Endpoint>]>,
 }
 
 impl Ranks {
@@ -105,12 +107,6 @@ impl Ranks {
                 self.count - 1
             ))),
         }
-    }
-
-    /// Like `endpoint`, once that has been called.
-    #[inline(always)]
-    pub fn connected(&self, rank: Rank) -> Option<&Endpoint> {
-        self.endpoints.get(rank as usize)?.get()
     }
 
     #[inline]
@@ -183,7 +179,11 @@ impl Ranks {
             self.background.advance();
             condition()
         };
-        self.worker.wait_attended(condition, || stall.get_or_insert_with(|| self.stall()).note(&awaited));
+        // Other collectives that are under way may be waiting on a board.
+        let needs_message = awaited.needs_message() && self.background.is_idle();
+        self.worker.wait_attended(needs_message, condition, || {
+            stall.get_or_insert_with(|| self.stall()).note(&awaited)
+        });
     }
 
     /// The start of a wait that a neighbour will end by waking a futex. False if it is time to [`sleep`](Self::sleep).
@@ -195,20 +195,26 @@ impl Ranks {
         })
     }
 
-    /// Sleeps on `bell`, which must change and be woken once the condition holds. No message ends such a sleep, so
-    /// this returns early if one might matter.
+    /// Sleeps on `bell`, which must change and be woken once the condition holds. It returns early if collectives are
+    /// under way. While messages come for the program's handlers it waits as any wait does, which serves them sooner.
     pub fn sleep(&self, awaited: &dyn Awaited, bell: &AtomicU32, condition: impl Fn() -> bool) {
-        let mut stall = self.stall();
-        while self.background.may_sleep_through_messages() {
-            let before = bell.load(Ordering::SeqCst);
+        let (mut stall, mut is_lull) = (self.stall(), false);
+        while self.background.is_idle() {
+            let (before, activity) = (bell.load(Ordering::SeqCst), self.worker.activity());
             if condition() {
                 break;
             }
             stall.note(awaited);
-            // Whatever ends the sleep, the condition decides.
-            if futex::wait(bell, Flags::empty(), before, Some(&NAP)).is_err() {
+            if is_lull || !self.background.has_handlers.load(Ordering::Relaxed) {
+                self.worker.sleep_on(bell, before, NAP);
+                if condition() {
+                    break;
+                }
                 self.worker.progress();
+            } else if self.worker.wait_for(LULL, &condition) {
+                break;
             }
+            is_lull = self.worker.activity() == activity;
         }
     }
 

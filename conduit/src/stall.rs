@@ -22,6 +22,11 @@ pub trait Awaited {
         false
     }
 
+    /// Whether only a message can end it, and no store by a neighbour.
+    fn needs_message(&self) -> bool {
+        false
+    }
+
     /// Is called about every 100 ms.
     fn drags_on(&self) {}
 }

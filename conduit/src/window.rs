@@ -147,7 +147,7 @@ impl Window {
     }
 
     /// Where `len` bytes at `offset` are in this process, if the window is mapped.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, offset: usize, len: usize) -> Result<Option<*mut u8>> {
         if offset.saturating_add(len) > self.size {
             return Err(self.outside(format_args!("{len} bytes at offset {offset}")));

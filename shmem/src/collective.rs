@@ -102,12 +102,12 @@ impl Runtime {
 }
 
 impl<'a> Collective<'a> {
-    #[inline]
+    #[inline(always)]
     fn target(self, address: *mut u8, len: usize) -> Result<Buffer<'a>> {
         self.buffer("dest", address, len)
     }
 
-    #[inline]
+    #[inline(always)]
     fn source(self, address: *const u8, len: usize) -> Result<Buffer<'a>> {
         match self.buffer("source", address, len) {
             Err(_) if self.runtime.is_constant(address, len) => Ok(Buffer::Private(address.cast_mut())),
@@ -115,7 +115,7 @@ impl<'a> Collective<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffer(self, role: &str, address: *const u8, len: usize) -> Result<Buffer<'a>> {
         match len {
             0 => Ok(Buffer::Private(std::ptr::null_mut())),
@@ -127,8 +127,13 @@ impl<'a> Collective<'a> {
     }
 
     /// With `SHMEM_DEBUG`, checks that the members pass the same arrays and `more`.
-    #[inline]
+    #[inline(always)]
     fn agree(self, arrays: Arrays, more: fmt::Arguments<'_>) -> Result<()> {
+        if self.runtime.checks_agreement() { self.compare(arrays, more) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn compare(self, arrays: Arrays, more: fmt::Arguments<'_>) -> Result<()> {
         // The addresses of empty arrays do not matter.
         let [dest, source] = [arrays.dest.cast_const(), arrays.source]
             .map(|address| self.runtime.place(if arrays.count == 0 { std::ptr::null() } else { address }));

@@ -246,7 +246,12 @@ impl Runtime {
         self.agreement.as_ref().map_or(Ok(()), |agreement| compare(agreement, team, call, Some(arguments)))
     }
 
-    /// The same for the routines that only synchronize, which may stand in for each other.
+    #[inline]
+    pub(crate) fn checks_agreement(&self) -> bool {
+        self.agreement.is_some()
+    }
+
+    /// Like [`agree`](Self::agree), for the routines that only synchronize, which may stand in for each other.
     #[inline]
     pub(crate) fn agree_on_barrier(&self, team: &conduit::Team, call: Call) -> Result<()> {
         self.agreement.as_ref().map_or(Ok(()), |agreement| compare(agreement, team, call, None))

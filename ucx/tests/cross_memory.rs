@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use ucx::{Config, Context, Error, Worker};
+use ucx::{Config, Context, Endpoint, Error, Worker};
 
 const AS_RECEIVER: &str = "CROSS_MEMORY_TEST_RECEIVER";
 const SECONDS_ALLOWED: u32 = 60;
@@ -77,12 +77,12 @@ fn run(
     receiver.wait().unwrap()
 }
 
-/// Has the kernel answer every `process_vm_readv` of this process with `verdict`.
-fn intercept_reads(verdict: u32) {
+/// Has the kernel answer every such system call of this process with `verdict`.
+fn intercept(call: libc::c_long, verdict: u32) {
     let instruction = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut program = [
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_process_vm_readv as u32),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call as u32),
         instruction(libc::BPF_RET | libc::BPF_K, 0, verdict),
         instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
@@ -117,7 +117,7 @@ fn transfer(test: &str, transports: &str, verdicts: &[(usize, u32)]) -> (usize, 
             verdicts
                 .iter()
                 .filter(|&&(from, _)| from == index)
-                .for_each(|&(_, verdict)| intercept_reads(verdict));
+                .for_each(|&(_, verdict)| intercept(libc::SYS_process_vm_readv, verdict));
             let mut buffer = vec![0; len];
             assert_eq!(receiver.worker.receive_tagged(1, u64::MAX, &mut buffer).wait().unwrap().len, len);
             assert!(buffer == message(len));
@@ -191,4 +191,71 @@ fn a_buffer_that_is_reused_after_a_forced_close_is_never_received() {
             }
         });
     assert!(status.success(), "{status}");
+}
+
+const SHARED_LEN: usize = 16 << 20;
+
+/// Here the child sends. On each connection it sends so many messages, or until the connection ends.
+fn with_child_as_sender(
+    test: &str,
+    verdict: u32,
+    count: u8,
+    receive: impl FnOnce(&Party, &dyn Fn() -> Endpoint),
+) {
+    let receive = |receiver: &Party, address: &[u8]| {
+        receive(receiver, &|| {
+            receiver.tell(receiver.worker.address());
+            receiver.worker.connect(address).unwrap()
+        });
+        receiver.tell(b"");
+    };
+    let status = run(test, "shm", receive, |sender| {
+        intercept(libc::SYS_process_vm_writev, verdict);
+        let bytes = message(SHARED_LEN);
+        while let address @ [_, ..] = &sender.hear()[..] {
+            let endpoint = sender.worker.connect(address).unwrap();
+            _ = (0..count).try_for_each(|_| endpoint.send_tagged(1, &bytes).wait());
+        }
+    });
+    assert!(status.success(), "{status}");
+}
+
+#[test]
+fn a_sender_that_may_not_write_loses_nothing() {
+    with_child_as_sender("a_sender_that_may_not_write_loses_nothing", REFUSE, 8, |receiver, connect| {
+        let (_endpoint, expected) = (connect(), message(SHARED_LEN));
+        for _ in 0..8 {
+            let mut buffer = vec![0; SHARED_LEN];
+            receiver.worker.receive_tagged(1, u64::MAX, &mut buffer).wait().unwrap();
+            assert!(buffer == expected);
+        }
+    });
+}
+
+#[test]
+fn the_sender_writes_half_but_never_after_a_forced_close() {
+    let test = "the_sender_writes_half_but_never_after_a_forced_close";
+    with_child_as_sender(test, libc::SECCOMP_RET_ALLOW, 2, |receiver, connect| {
+        let (expected, mut buffer) = (message(SHARED_LEN), vec![0; SHARED_LEN]);
+        // A receive that is still pending after its start has left the rest to the sender.
+        let mut closes_in_a_share = 0;
+        for _ in 0..200 {
+            let endpoint = connect();
+            receiver.worker.receive_tagged(1, u64::MAX, &mut buffer).wait().unwrap();
+            assert!(buffer == expected);
+            receiver.worker.wait_until(|| receiver.worker.probe(1, u64::MAX).unwrap().is_some());
+            // SAFETY: the forced close gives the buffer back.
+            let mut request = unsafe { receiver.worker.receive_tagged(1, u64::MAX, &mut buffer).start() };
+            closes_in_a_share += usize::from(request.check().is_none());
+            endpoint.close_by_force();
+            assert!(request.check().is_some());
+            buffer.rchunks_mut(4096).for_each(|page| page.fill(7));
+            std::thread::sleep(Duration::from_millis(5));
+            assert!(buffer == [7].repeat(SHARED_LEN));
+            if closes_in_a_share == 3 {
+                return;
+            }
+        }
+        panic!("the sender has taken up only {closes_in_a_share} invitations");
+    });
 }

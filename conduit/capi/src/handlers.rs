@@ -96,7 +96,7 @@ impl Entry {
             || unsafe {
                 let payload = match token.category() {
                     Category::Short => return call_short(function, handle, arguments),
-                    Category::Medium => std::ptr::from_ref(token.payload()),
+                    Category::Medium => token.payload_in_place(),
                     Category::Long => token.landed(),
                 };
                 call_with_payload(function, handle, payload.cast(), payload.len(), arguments);

@@ -212,7 +212,7 @@ impl Tm {
     }
 
     /// A peer's segment. If it is mapped, inline code finds it from now on.
-    #[inline]
+    #[inline(always)]
     pub fn window(&self, rank: Rank) -> Result<&Window> {
         let window = self.ep.endpoint.window(self.location(rank)?)?;
         if self.ep.is_on_gpu.load(Ordering::Relaxed) {

@@ -52,7 +52,7 @@ impl Inbox {
     #[inline(always)]
     fn deliver(&self, message: &ucx::Message<'_>) {
         let Some((label, rest)) = Label::split(message.header()) else { garbled() };
-        let payload = message.payload().unwrap_or_else(
+        let payload = message.payload_in_place().unwrap_or_else(
             #[inline(always)]
             |_| garbled(),
         );
@@ -65,7 +65,7 @@ impl Inbox {
     }
 
     #[inline(never)]
-    fn deliver_other(&self, message: &ucx::Message<'_>, label: Label, rest: &[u8], payload: &[u8]) {
+    fn deliver_other(&self, message: &ucx::Message<'_>, label: Label, rest: &[u8], payload: *const [u8]) {
         if label.category() == NOTICE {
             return self.run(message, label, (Category::Medium, false), rest, payload);
         }
@@ -74,8 +74,8 @@ impl Inbox {
         else {
             garbled()
         };
-        self.slot(label).land(landing, payload).unwrap_or_else(|error| refuse(&error));
-        self.run(message, label, (Category::Long, message.is_request()), arguments, &[]);
+        self.slot(label).land(landing, message).unwrap_or_else(|error| refuse(&error));
+        self.run(message, label, (Category::Long, message.is_request()), arguments, &[] as &[u8]);
     }
 
     #[inline(always)]
@@ -91,7 +91,7 @@ impl Inbox {
         label: Label,
         (category, is_request): (Category, bool),
         arguments: &[u8],
-        payload: &[u8],
+        payload: *const [u8],
     ) {
         let Some(handler) = self.slot(label).handlers[usize::from(label.handler())].get() else {
             self.no_handler(label)
@@ -125,7 +125,8 @@ fn garbled() -> ! {
 
 impl Slot {
     /// Copies a long payload that has come with its message.
-    fn land(&self, landing: Landing, enclosed: &[u8]) -> Result<()> {
+    fn land(&self, landing: Landing, message: &ucx::Message<'_>) -> Result<()> {
+        let enclosed = message.payload()?;
         if enclosed.is_empty() {
             return Ok(());
         }

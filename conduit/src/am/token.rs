@@ -21,7 +21,7 @@ pub struct Token<'a> {
     pub(super) category: Category,
     pub(super) is_request: bool,
     pub(super) arguments: &'a [i32],
-    pub(super) payload: &'a [u8],
+    pub(super) payload: *const [u8],
     pub(super) replied: Cell<bool>,
 }
 
@@ -65,6 +65,16 @@ impl Token<'_> {
     /// The payload of a medium message, aligned to 8 bytes. Empty for the others.
     #[inline]
     pub fn payload(&self) -> &[u8] {
+        match self.category {
+            Category::Medium => self.message.payload().expect("it has been delivered with its payload"),
+            Category::Short | Category::Long => &[],
+        }
+    }
+
+    /// The same, but it may lie in memory that the sender can write, which saves a copy.
+    #[doc(hidden)]
+    #[inline]
+    pub fn payload_in_place(&self) -> *const [u8] {
         self.payload
     }
 

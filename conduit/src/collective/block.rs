@@ -53,13 +53,21 @@ impl Block {
         self.part(index * len, len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn copy_from(self, source: Self) {
         assert_eq!(self.len, source.len);
         if self.start != source.start {
             // SAFETY: both blocks are valid for this length.
             unsafe { ucx::internal::copy(source.start, self.start, self.len) };
         }
+    }
+
+    pub(super) fn to_vec(self) -> Vec<u8> {
+        let mut copy = Vec::with_capacity(self.len);
+        Self { start: copy.as_mut_ptr(), len: self.len }.copy_from(self);
+        // SAFETY: the copy has initialised that many bytes.
+        unsafe { copy.set_len(self.len) };
+        copy
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use rustix::thread::futex::{self, Flags};
 use ucx::internal::Birthplace;
 
 use super::block::Block;
+use super::operator::Operator;
 use super::signature::{ADVICE, Signature};
 use crate::error::{Error, Result};
 use crate::ranks::Ranks;
@@ -14,7 +15,7 @@ use crate::stall::Awaited;
 
 /// Up to this many bytes go through the board itself, which saves a barrier.
 pub const SMALL: usize = 64;
-const WORD: usize = size_of::<u64>();
+pub const WORD: usize = size_of::<u64>();
 
 #[repr(C)]
 struct Gate {
@@ -106,7 +107,7 @@ impl Board {
     }
 
     /// The others can read it after the next barrier.
-    #[inline]
+    #[inline(always)]
     pub fn write_note(&self, data: Block) {
         let (mut words, barrier) = (Note::default(), self.last_entered() + 1);
         words.block(data.len).copy_from(data);
@@ -115,14 +116,30 @@ impl Board {
         }
     }
 
-    /// What a member wrote before the last barrier.
-    #[inline]
-    pub fn read_note(&self, member: usize, len: usize) -> Note {
-        let (mut words, barrier) = (Note::default(), self.last_entered());
-        for (word, value) in words.0[..len.div_ceil(WORD)].iter_mut().enumerate() {
+    /// Copies what a member wrote before the last barrier.
+    #[inline(always)]
+    fn read_note(&self, member: usize, len: usize, into: &mut Note) -> Block {
+        let barrier = self.last_entered();
+        for (word, value) in into.0[..len.div_ceil(WORD)].iter_mut().enumerate() {
             *value = self.note(barrier, member, word).load(Relaxed);
         }
-        words
+        into.block(len)
+    }
+
+    #[inline(always)]
+    pub fn copy_note(&self, member: usize, target: Block) {
+        target.copy_from(self.read_note(member, target.len, &mut Note::default()));
+    }
+
+    /// Combines the notes of the first `members` in their order, so that all who do so get the same bits.
+    #[inline(always)]
+    pub fn combine_notes(&self, members: usize, target: Block, operator: &(impl Operator + ?Sized)) {
+        let [mut first, mut next] = [Note::default(), Note::default()];
+        let total = self.read_note(0, target.len, &mut first);
+        for member in 1..members {
+            total.combine_with(self.read_note(member, target.len, &mut next), operator);
+        }
+        target.copy_from(total);
     }
 
     #[inline]
@@ -207,11 +224,11 @@ fn disagreement(call: Signature) -> Error {
 /// A private copy of a note, aligned for any element.
 #[derive(Default)]
 #[repr(align(16))]
-pub struct Note([u64; SMALL / WORD]);
+struct Note([u64; SMALL / WORD]);
 
 impl Note {
     #[inline]
-    pub fn block(&mut self, len: usize) -> Block {
+    fn block(&mut self, len: usize) -> Block {
         Block { start: self.0.as_mut_ptr().cast(), len: SMALL }.part(0, len)
     }
 }

@@ -1,6 +1,7 @@
 //! Collectives of any team, on any memory: within each group of neighbours, and between one member of each.
 //!
-//! The stages that send messages are boxed, so that a collective which needs only a board stays small.
+//! The stages that send messages are boxed, so that a collective which needs only a board stays small. So are
+//! the rarer ones among them, since a future is copied whole when it starts.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -42,16 +43,27 @@ impl<'a> Call<'a> {
     async fn barrier_by_messages(self, data: Block, merge: &dyn Operator) -> Result<()> {
         self.seat.ahead.store(0, Relaxed);
         match self.seat.ranks().roster.barrier {
-            BarrierKind::Central => algorithms::central_barrier(&self.everyone(), data, merge).await,
-            BarrierKind::Flat => algorithms::barrier(&self.everyone(), data, merge).await,
-            BarrierKind::TwoLevels | BarrierKind::BoardOnly => {
-                self.reduce_in_group(NO_ROOT, data, data, merge).await?;
-                if let Some((leaders, _)) = self.leaders(NO_ROOT) {
-                    algorithms::barrier(&leaders, data, merge).await?;
-                }
-                self.broadcast_in_group(NO_ROOT, data).await
+            BarrierKind::Central => {
+                Box::pin(algorithms::central_barrier(&self.everyone(), data, merge)).await
             }
+            BarrierKind::TwoLevels | BarrierKind::BoardOnly if self.has_neighbours() => {
+                Box::pin(self.barrier_by_groups(data, merge)).await
+            }
+            _ => algorithms::barrier(&self.everyone(), data, merge).await,
         }
+    }
+
+    async fn barrier_by_groups(self, data: Block, merge: &dyn Operator) -> Result<()> {
+        self.reduce_in_group(NO_ROOT, data, data, merge).await?;
+        if let Some((leaders, _)) = self.leaders(NO_ROOT) {
+            algorithms::barrier(&leaders, data, merge).await?;
+        }
+        self.broadcast_in_group(NO_ROOT, data).await
+    }
+
+    /// Whether some group has more than one member.
+    fn has_neighbours(self) -> bool {
+        self.layout.groups.count() < self.seat.members.size()
     }
 
     /// `data` is the source at the root, and the target elsewhere.
@@ -84,9 +96,18 @@ impl<'a> Call<'a> {
         operator: &dyn Operator,
     ) -> Result<()> {
         self.compare_calls_if(source.len > SMALL).await?;
-        if !self.reduces_by_groups(operator) {
-            return reduce_all(&self.everyone(), source, target, operator).await;
+        match self.reduces_by_groups(operator) {
+            true => Box::pin(self.reduce_to_all_by_groups(source, target, operator)).await,
+            false => reduce_all(&self.everyone(), source, target, operator).await,
         }
+    }
+
+    async fn reduce_to_all_by_groups(
+        self,
+        source: Block,
+        target: Block,
+        operator: &dyn Operator,
+    ) -> Result<()> {
         self.reduce_in_group(NO_ROOT, source, target, operator).await?;
         if let Some((leaders, _)) = self.leaders(NO_ROOT) {
             reduce_all(&leaders, target, target, operator).await?;
@@ -161,7 +182,7 @@ impl<'a> Call<'a> {
             board.write_note(source);
             self.pass(board).await?;
             for (member, target) in targets.iter().enumerate() {
-                target.copy_from(board.read_note(member, target.len).block(target.len));
+                board.copy_note(member, *target);
             }
             return Ok(());
         }
@@ -255,7 +276,7 @@ async fn broadcast(mesh: &impl Mesh, root: usize, data: Block) -> Result<()> {
 
 async fn reduce_all(mesh: &impl Mesh, source: Block, target: Block, operator: &dyn Operator) -> Result<()> {
     match choice::reduces_by_halving(mesh.size(), source.len) {
-        true => bandwidth::reduce_all(mesh, source, target, operator).await,
+        true => Box::pin(bandwidth::reduce_all(mesh, source, target, operator)).await,
         false => algorithms::reduce_all(mesh, source, target, operator).await,
     }
 }

@@ -36,10 +36,13 @@ mod post;
 
 mod call;
 
+mod at_once;
+
 mod on_board;
 
 mod levels;
 
+pub use at_once::AtOnce;
 pub use block::{Block, Row, Scratch};
 pub use board::SMALL;
 pub use members::{Members, Stride};

@@ -19,7 +19,7 @@ impl Call<'_> {
         }
         self.pass(board).await?;
         if board.index != root {
-            data.copy_from(board.read_note(root, data.len).block(data.len));
+            board.copy_note(root, data);
         }
         Ok(())
     }
@@ -48,12 +48,9 @@ impl Call<'_> {
     ) -> Result<()> {
         board.write_note(source);
         self.pass(board).await?;
-        let Some(target) = target else { return Ok(()) };
-        let (len, mut total) = (source.len, board.read_note(0, source.len));
-        for member in 1..members {
-            total.block(len).combine_with(board.read_note(member, len).block(len), operator);
+        if let Some(target) = target {
+            board.combine_notes(members, target, operator);
         }
-        target.copy_from(total.block(len));
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use zerocopy::little_endian::U32;
 use super::algorithms::Mesh;
 use super::block::Block;
 use super::members::Groups;
-use super::post_office::{HANDLER, Label, Purpose, Route};
+use super::post_office::{HANDLER, Label, Parcel, Purpose, Route};
 use super::seat::{Seat, Turn};
 use super::signature::ADVICE;
 use super::waiting::InCollective;
@@ -25,6 +25,8 @@ use crate::stall::Awaited;
 
 /// Anything longer is got straight into place.
 const MAX_EAGER: usize = 64 << 10;
+/// Anything shorter is quicker to copy twice.
+const WORTH_RESERVING: usize = 1 << 10;
 
 /// The members that take part in one stage of a collective.
 #[derive(Clone, Copy)]
@@ -49,6 +51,7 @@ pub struct Post<'a> {
 }
 
 impl Post<'_> {
+    #[inline(always)]
     fn member(&self, index: usize) -> usize {
         match self.circle {
             Circle::Everyone => index,
@@ -58,6 +61,7 @@ impl Post<'_> {
         }
     }
 
+    #[inline(always)]
     fn rank(&self, index: usize) -> crate::Rank {
         self.seat.members.rank(self.member(index))
     }
@@ -81,6 +85,7 @@ impl Post<'_> {
         .await
     }
 
+    #[inline(always)]
     fn label(&self, from: usize, to: usize, purpose: Purpose, len: usize) -> Label {
         let [from, to] = [from, to].map(|index| U32::new(self.member(index) as u32));
         let team = self.seat.members.name().map(U32::new);
@@ -111,16 +116,18 @@ impl Post<'_> {
         ))
     }
 
-    async fn next(&self, from: usize, purpose: Purpose, len: usize) -> Result<Vec<u8>> {
+    /// The payload of the next message from that member, unless it has gone to `place` already.
+    async fn next(&self, from: usize, purpose: Purpose, len: usize, place: Option<Block>) -> Result<Vec<u8>> {
         let expected = self.label(from, self.index, purpose, len);
         let (office, suspicion) = (&self.seat.commons.office, Suspicion::default());
+        let _reservation = place.map(|place| office.reserve(expected, place));
         let attempt = || match suspicion.dissenter.load(Relaxed) {
             0 => office.collect(expected.route).map(Ok),
             member => Some(Err(self.dissent(member as usize - 1))),
         };
-        let (label, payload) =
+        let Parcel { label, payload } =
             self.until_as(Silence { post: self, from, suspicion: &suspicion }, attempt).await?;
-        if label.as_bytes() == expected.as_bytes() {
+        if label == expected {
             return Ok(payload);
         }
         Err(Error::Invalid(format!(
@@ -132,6 +139,17 @@ impl Post<'_> {
             label.len,
             label.sequence,
         )))
+    }
+
+    /// Gets the data that a member has offered.
+    async fn fetch(&self, from: usize, key: &[u8], into: Block) -> Result<()> {
+        let (ranks, rank) = (self.seat.ranks(), self.rank(from));
+        let (endpoint, key) = (ranks.endpoint(rank)?, ranks.context.unpack_key(key)?);
+        // SAFETY: the block is valid until the collective ends, and `Fetch` waits for the get before that.
+        let mut fetch =
+            Fetch(Event::new(rank, unsafe { endpoint.start_get(&key, 0, into.start, into.len) })?);
+        self.until(|| Some(fetch.0.test()).filter(|outcome| *outcome != Ok(false))).await?;
+        self.dispatch(from, Purpose::Receipt, into.len, &[]).await
     }
 }
 
@@ -158,6 +176,10 @@ impl Awaited for Silence<'_> {
 
     fn needs_everyone(&self) -> bool {
         InCollective::of(self.post.seat, self.post.turn, false).needs_everyone()
+    }
+
+    fn needs_message(&self) -> bool {
+        true
     }
 
     fn drags_on(&self) {
@@ -216,23 +238,20 @@ impl Mesh for Post<'_> {
 
     async fn finish_send(&self, sending: Option<Offer>) -> Result<()> {
         match sending {
-            Some(Offer(region, to)) => self.next(to, Purpose::Receipt, region.size()).await.map(drop),
+            Some(Offer(region, to)) => self.next(to, Purpose::Receipt, region.size(), None).await.map(drop),
             None => Ok(()),
         }
     }
 
     async fn receive(&self, from: usize, into: Block) -> Result<()> {
-        let (mut payload, rank) = (self.next(from, Purpose::Data, into.len).await?, self.rank(from));
+        let place = (WORTH_RESERVING..=MAX_EAGER).contains(&into.len).then_some(into);
+        let mut payload = self.next(from, Purpose::Data, into.len, place).await?;
         if into.len <= MAX_EAGER {
-            into.copy_from(Block { start: payload.as_mut_ptr(), len: payload.len() });
+            if !payload.is_empty() {
+                into.copy_from(Block { start: payload.as_mut_ptr(), len: payload.len() });
+            }
             return Ok(());
         }
-        let ranks = self.seat.ranks();
-        let (endpoint, key) = (ranks.endpoint(rank)?, ranks.context.unpack_key(&payload)?);
-        // SAFETY: the block is valid until the collective ends, and `Fetch` waits for the get before that.
-        let mut fetch =
-            Fetch(Event::new(rank, unsafe { endpoint.start_get(&key, 0, into.start, into.len) })?);
-        self.until(|| Some(fetch.0.test()).filter(|outcome| *outcome != Ok(false))).await?;
-        self.dispatch(from, Purpose::Receipt, into.len, &[]).await
+        Box::pin(self.fetch(from, &payload, into)).await
     }
 }

@@ -158,7 +158,7 @@ impl Seat {
         self.queue.try_visit().map_or_else(|| self.turns_ended(), |queue| queue.turns_taken)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_turn(&self, signature: Signature) -> Result<Turn> {
         // The flag spares programs without handlers a thread-local.
         if self.ranks().background.has_handlers.load(Relaxed) {
@@ -175,15 +175,21 @@ impl Seat {
     }
 
     #[inline]
-    fn end(&self, turn: Turn) {
+    pub(super) fn end(&self, turn: Turn) {
         self.current.store(turn.number + 1, Release);
+    }
+
+    /// The board of the whole team, if it is this turn's to use now.
+    #[inline(always)]
+    pub(super) fn free_board(&self, turn: Turn) -> Option<&Board> {
+        let board = self.sole_board()?;
+        (self.has_reached(turn.number) && board.is_over(board.last_entered())).then_some(board)
     }
 
     /// A barrier on a board needs nothing more of a member that has arrived, so its turn ends there.
     #[inline(always)]
     pub fn arrive_at_once(&self, turn: Turn) -> Result<Arrival<'_>> {
-        let is_free = |board: &&Board| self.has_reached(turn.number) && board.is_over(board.last_entered());
-        let board = self.sole_board().filter(|_| self.ranks().roster.barrier.uses_board()).filter(is_free);
+        let board = self.ranks().roster.barrier.uses_board().then(|| self.free_board(turn)).flatten();
         let Some(board) = board else { return Ok(Arrival::NotYet) };
         let barrier = board.arrive(Signature::rootless(Kind::Barrier, 0));
         self.end(turn);
@@ -222,9 +228,23 @@ impl Seat {
         {
             return outcome.map(|()| Event::COMPLETE);
         }
+        Ok(self.queue_up(task))
+    }
+
+    /// Leaves all of a collective to the background.
+    pub(super) fn leave(
+        self: &Arc<Self>,
+        turn: Turn,
+        steps: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> Result<Event> {
+        Ok(self.queue_up(Task { turn, steps: Box::pin(steps) }))
+    }
+
+    fn queue_up(self: &Arc<Self>, task: Task) -> Event {
+        let number = task.turn.number;
         self.ranks().background.underway.fetch_add(1, Relaxed);
         self.enqueue(Some(task));
-        Ok(Event::of(Queued { seat: self.clone(), number: turn.number }))
+        Event::of(Queued { seat: self.clone(), number })
     }
 
     #[inline(always)]

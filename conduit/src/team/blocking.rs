@@ -3,7 +3,7 @@
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Spacing, Team, check_apart, total_len};
-use crate::collective::{Block, Elementwise, Kind, Operator, SMALL, Signature};
+use crate::collective::{AtOnce, Block, Elementwise, Kind, Operator, SMALL, Signature, Turn};
 use crate::error::Result;
 use crate::segment::Segment;
 
@@ -70,6 +70,7 @@ impl Team {
     /// # Safety
     /// A private buffer must be valid for `count` elements, and nothing else may use the buffers meanwhile.
     /// `operator` must be sound for such arrays.
+    #[inline(always)]
     pub unsafe fn reduce_all(
         &self,
         source: Buffer<'_>,
@@ -82,6 +83,20 @@ impl Team {
         let (own_source, own_target) = unsafe { (self.own(source, len)?, self.own(target, len)?) };
         check_apart(own_source, own_target)?;
         let turn = self.seat.take_turn(Signature::rootless(Kind::ReduceToAll, len))?;
+        match AtOnce::new(&self.seat, turn) {
+            Some(at_once) => at_once.reduce(own_source, own_target, operator),
+            None => self.run_reduce_all(turn, len, [(source, own_source), (target, own_target)], operator),
+        }
+    }
+
+    #[inline(never)]
+    fn run_reduce_all(
+        &self,
+        turn: Turn,
+        len: usize,
+        [(source, own_source), (target, own_target)]: [(Buffer<'_>, Block); 2],
+        operator: &impl Operator,
+    ) -> Result<()> {
         self.seat.run(turn, async {
             let call = self.seat.enter(turn).await?;
             match call.sole_board().filter(|_| len > SMALL).zip(shared(source).zip(shared(target))) {
@@ -156,7 +171,7 @@ impl Team {
 
     /// # Safety
     /// A private buffer must be valid for `len` bytes as long as the block is used.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn own(&self, buffer: Buffer<'_>, len: usize) -> Result<Block> {
         match buffer {
             _ if len == 0 => Ok(Block::EMPTY),
@@ -167,7 +182,7 @@ impl Team {
     }
 
     /// A buffer of this member, or a [`shared`] one of a neighbour.
-    #[inline]
+    #[inline(always)]
     fn mapped(&self, (segment, offset): (&Segment, usize), member: usize, len: usize) -> Result<Block> {
         let window = segment.at(self.seat.members.rank(member))?;
         let start = window.locate(offset, len)?.expect("the segment can be mapped");

@@ -1,7 +1,7 @@
 //! The collectives that move data, and return an event.
 
 use super::{Team, check_apart, total_len};
-use crate::collective::{Block, Kind, Operator, Signature};
+use crate::collective::{AtOnce, Block, Kind, Operator, Signature};
 use crate::error::Result;
 use crate::event::Event;
 
@@ -74,6 +74,9 @@ impl Team {
         let [source, target] = [source, target].map(|start| unsafe { Block::new(start, len) });
         check_apart(source, target)?;
         let turn = self.seat.take_turn(Signature::rootless(Kind::ReduceToAll, len))?;
+        if let Some(at_once) = AtOnce::new(&self.seat, turn) {
+            return at_once.start_reduce(source, target, operator);
+        }
         let seat = self.seat.clone();
         let steps = async move { seat.enter(turn).await?.reduce_to_all(source, target, &operator).await };
         self.seat.start(turn, steps)

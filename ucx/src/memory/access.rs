@@ -38,7 +38,18 @@ impl Access {
         front
     }
 
+    /// Whether nothing comes back.
+    #[inline(always)]
+    pub fn is_write(&self) -> bool {
+        match self.action {
+            Action::Put => true,
+            Action::Get => false,
+            Action::Atomic(_) => self.local.is_null(),
+        }
+    }
+
     /// What the target's address must be a multiple of.
+    #[inline]
     pub fn alignment(&self) -> usize {
         if matches!(self.action, Action::Atomic(_)) { self.len } else { 1 }
     }

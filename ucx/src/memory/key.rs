@@ -151,10 +151,12 @@ impl RemoteKey {
         NonNull::new(self.0.mapping.get()?.as_mut_ptr())
     }
 
+    #[inline]
     pub(crate) fn region(&self) -> RegionId {
         self.0.id
     }
 
+    #[inline]
     pub(crate) fn owner(&self) -> ContextId {
         self.0.owner
     }
@@ -170,6 +172,7 @@ impl RemoteKey {
     }
 
     /// The key that the owner's transport number `index` issued, if it issued one.
+    #[inline]
     pub(crate) fn transport_key(&self, index: u8) -> Option<&Arc<[u8]>> {
         self.0.transport_keys.iter().find(|(issuer, _)| *issuer == index).map(|(_, key)| key)
     }

@@ -136,7 +136,7 @@ impl Regions<'_> {
     }
 
     /// Where the CPU finds the bytes that a peer names, if the peer may have them.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(
         &self,
         id: RegionId,

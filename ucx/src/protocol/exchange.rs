@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::PeerId;
 use super::choice::Selectors;
-use super::frame::Ready;
+use super::frame::{Ready, Share};
 use super::ledger::{Ledger, Ticket};
 use super::requests::{Received, RequestId, Requests};
 use super::tags::{Receive, Tags};
@@ -110,6 +110,8 @@ impl Intake {
 #[derive(Clone, Copy)]
 pub enum Stage {
     Reading,
+    /// The front has been read, and the sender is writing the rest.
+    Shared,
     /// Waiting for the sender's chunks, of which so many bytes have come, or else for its write.
     Awaiting(usize),
     Filled,
@@ -128,6 +130,9 @@ pub enum Task {
     },
     /// With the key, if any.
     Deliver(Ready, Vec<u8>),
+    WriteShare(Box<Share>),
+    /// With whether the sender's write has worked.
+    EndShare(Ticket, bool),
     /// With whether it has been given back.
     EndOffer(Ticket, bool),
     EndIntake(Ticket),

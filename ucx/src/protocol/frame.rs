@@ -12,7 +12,7 @@ use super::ledger::Ticket;
 use super::requests::Received;
 use crate::config::Scheme;
 use crate::memory::{Compose, RawBytes, RegionId};
-use crate::transport::MIN_FRAME;
+use crate::transport::{Invitation, MIN_FRAME};
 
 /// A [`Target`], then the bytes to write there.
 pub const PUT: u8 = 1;
@@ -78,6 +78,10 @@ pub const GATHERED: u8 = 30;
 pub const STAGE: u8 = 31;
 /// The last fragment of such a put.
 pub const STAGE_LAST: u8 = 32;
+/// A [`Share`]. The sender of the parcel may ignore it.
+pub const SHARE: u8 = 33;
+/// The ticket of an intake whose share has been taken up, and a byte that is not zero if the write has worked.
+pub const SHARE_OVER: u8 = 34;
 
 /// Room for any head, and a multiple of which every fragment of a put or get is long.
 pub const GRAIN: usize = 64;
@@ -216,6 +220,18 @@ pub struct Ready {
     pub in_order: u8,
     /// Not zero if the kernel does not let the receiver read the sender's memory.
     pub cannot_attach: u8,
+}
+
+/// The receiver of a rendezvous reads the message up to `offset`, and invites the sender to write the rest.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Share {
+    pub offer: Ticket,
+    pub intake: Ticket,
+    pub offset: U64,
+    /// Where the rest belongs in the receiver's process.
+    pub address: U64,
+    pub invitation: Invitation,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

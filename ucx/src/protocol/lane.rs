@@ -1,24 +1,28 @@
 //! One link to a peer: what waits to be sent on it, and what waits for an answer.
 
+mod accesses;
+mod replies;
 mod staged;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use zerocopy::little_endian::U64;
+use zerocopy::{Immutable, IntoBytes};
 
 use super::exchange::Exchange;
-use super::frame::{self, GRAIN, Head, Target};
+use super::frame::{self, GRAIN, Head};
 use super::ledger::Ticket;
-use super::packing::{Bundle, Gather, Landings, MAX_AWAITED_ROWS};
+use super::packing::{Bundle, Landings};
 use super::peer::Epoch;
 use super::ports::{Ports, Wire};
 use super::requests::{RequestId, Requests};
 use crate::error::Error;
-use crate::memory::{Access, Action, Direction, RawBytes, RawSource, RegionId, Unpackable, Usage};
-use crate::transport::{Attributes, Cost, FreeCell, LinkId, MAX_SHORT, Medium, Outlet, Registrar, Remote};
+use crate::memory::{Access, RawBytes, RawSource, Unpackable};
+use crate::transport::{Attributes, Cost, LinkId, MIN_ANNEX, Medium, Outlet, Registrar, Remote};
+use accesses::{FlushHabit, target_of};
+pub use replies::Reply;
 pub use staged::StagedAccess;
-use staged::{StagedGet, StagedPut, StagedReply};
+use staged::{StagedGet, StagedPut};
 
 /// The most answers that one side may be owed on a lane. This bounds the other side's queue of replies.
 pub const MAX_AWAITED: usize = 1024;
@@ -106,42 +110,6 @@ impl InFlight {
         if !self.0.is_empty() {
             self.0.push_back(Awaited::Flush(requests.add_part(request)));
         }
-    }
-}
-
-pub enum Reply {
-    /// Read as it is sent, so a queued reply holds no data.
-    Data {
-        region: RegionId,
-        offset: u64,
-        len: usize,
-    },
-    /// Read when its turn comes, and then kept as `Gathered` until the link has room.
-    Gather(Box<Gather>),
-    Gathered(Vec<u8>),
-    /// What `Data` turns into if the region is a GPU's.
-    Staged(Box<StagedReply>),
-    Value(u64),
-    /// A frame that is only its kind.
-    Bare(u8),
-}
-
-/// Guesses whether a write is about to be flushed: it is, if the last flush followed a single write.
-#[derive(Default)]
-struct FlushHabit {
-    writes_since_flush: u32,
-    flushes_each_write: bool,
-}
-
-impl FlushHabit {
-    #[inline]
-    fn is_flush_likely(&self) -> bool {
-        self.flushes_each_write && self.writes_since_flush == 0
-    }
-
-    #[inline]
-    fn count_write(&mut self) {
-        self.writes_since_flush = self.writes_since_flush.saturating_add(1);
     }
 }
 
@@ -284,18 +252,44 @@ impl Lane {
         true
     }
 
-    /// A cell that the caller must fill with a frame of a message, if the link is a ring that has been sent on before.
-    #[inline(always)]
-    pub fn free_cell(&mut self, ports: &mut Ports) -> Option<FreeCell<'_>> {
-        let cell = self.outlet.as_ref()?.free_cell()?;
-        self.unconfirmed_messages = true;
-        ports.unpushed += MAX_SHORT;
-        Some(cell)
+    /// The quick way into the link, if it is a ring that has been sent on before.
+    pub fn outlet(&self) -> Option<&Outlet> {
+        self.outlet.as_ref()
     }
 
-    #[inline]
-    pub fn is_ring(&self) -> bool {
-        self.outlet.is_some()
+    /// A message has gone by way of the outlet.
+    #[inline(always)]
+    pub fn note_message(&mut self) {
+        self.unconfirmed_messages = true;
+    }
+
+    /// Like `try_frame`, for a whole message, in the quickest way that the transport has.
+    #[inline(always)]
+    pub fn try_message<T>(
+        &mut self,
+        ports: &mut Ports,
+        head: Head<T>,
+        header: RawBytes<'_>,
+        payload: RawBytes<'_>,
+    ) -> bool
+    where
+        T: IntoBytes + Immutable + Copy,
+    {
+        let Some(wire) = self.wire() else { return false };
+        let has_left = match self.outlet.is_some() {
+            true => {
+                head.0 == frame::MESSAGE
+                    && payload.len() >= MIN_ANNEX
+                    && ports.send_annexed(wire, [head.raw(), header], payload)
+            }
+            false => ports.append(wire, (head, (header, payload))),
+        };
+        self.unconfirmed_messages |= has_left;
+        has_left
+            || match header.len() {
+                0 => self.try_frame(ports, &[head.raw(), payload]),
+                _ => self.try_frame(ports, &[head.raw(), header, payload]),
+            }
     }
 
     /// Like `try_frame`, without a copy of the last part if the transport can do without.
@@ -351,10 +345,7 @@ impl Lane {
     }
 
     pub fn confirm(&mut self, io: &mut Io<'_>, extent: Extent, request: Option<RequestId>) {
-        if self.habit.writes_since_flush > 0 {
-            self.habit =
-                FlushHabit { flushes_each_write: self.habit.writes_since_flush == 1, writes_since_flush: 0 };
-        }
+        self.habit.count_flush();
         if !self.is_settled(extent) {
             let part = request.map(|request| io.requests.add_part(request));
             self.submit(io, Outgoing::Confirm(extent, part));
@@ -403,7 +394,7 @@ impl Lane {
             Outgoing::Confirm(extent, request) => {
                 let (ask, ack) = (Head(frame::ASK, ()), Awaited::Ack(self.unconfirmed_writes));
                 if self.must_ask(*extent)
-                    && !(self.send_notes(io.ports) && self.ask(io, wire, &[ask.raw()], ack))
+                    && !(self.send_notes(io.ports) && self.ask(io.ports, wire, &[ask.raw()], ack))
                 {
                     return false;
                 }
@@ -414,170 +405,6 @@ impl Lane {
                 }
                 true
             }
-        }
-    }
-
-    /// An access that no longer needs its buffer is locally complete, and only a flush waits for it.
-    fn await_posted(&mut self, io: &mut Io<'_>, access: &Access, request: RequestId) {
-        let copied_puts = io.ports.all[self.port].attributes.copied_puts;
-        let is_copied = match access.action {
-            Action::Put => access.len <= copied_puts,
-            Action::Get => false,
-            Action::Atomic(_) => access.local.is_null() && copied_puts > 0,
-        };
-        self.posted.0.push_back(if is_copied { Awaited::Ack(true) } else { Awaited::Posted(request) });
-        if is_copied {
-            io.requests.finish_part(request);
-        }
-    }
-
-    /// Sends a frame that will be answered.
-    #[inline]
-    fn ask(&mut self, io: &mut Io<'_>, wire: Wire, parts: &[RawBytes<'_>], answer: Awaited) -> bool {
-        let accepted = self.send_question(io, wire, parts);
-        if accepted {
-            self.awaited.0.push_back(answer);
-        }
-        accepted
-    }
-
-    /// If it is accepted, the caller must add to `awaited`.
-    #[inline]
-    fn send_question(&mut self, io: &mut Io<'_>, wire: Wire, parts: &[RawBytes<'_>]) -> bool {
-        let accepted = self.awaited.0.len() < MAX_AWAITED && io.ports.send(wire, parts);
-        if accepted {
-            (self.unconfirmed_writes, self.unconfirmed_messages) = (false, false);
-        }
-        accepted
-    }
-
-    /// Sends a put or an update that will not be answered.
-    #[inline]
-    fn write(&mut self, io: &mut Io<'_>, wire: Wire, parts: &[RawBytes<'_>]) -> bool {
-        let accepted = io.ports.send(wire, parts);
-        self.unconfirmed_writes |= accepted;
-        accepted
-    }
-
-    #[inline]
-    fn send_access(&mut self, io: &mut Io<'_>, wire: Wire, access: &mut Access, request: RequestId) -> bool {
-        let (target, result) = (target_of(access), Awaited::Result(*access, request));
-        let written = match access.action {
-            Action::Put => self.send_put(io, wire, access),
-            Action::Get => {
-                let get = frame::Get { target, len: (access.len as u64).into() };
-                return self.ask(io, wire, &[Head(frame::GET, get).raw()], result);
-            }
-            Action::Atomic(atomic) => {
-                let (operand, expected) = (atomic.operand.into(), atomic.expected.into());
-                let (operator, width) = (atomic.operator as u8, access.len as u8);
-                let update = frame::Update { target, operator, width, operand, expected };
-                if !access.local.is_null() {
-                    return self.ask(io, wire, &[Head(frame::FETCH, update).raw()], result);
-                }
-                match self.habit.is_flush_likely() {
-                    true => {
-                        self.ask(io, wire, &[Head(frame::UPDATE_AND_ASK, update).raw()], Awaited::Ack(true))
-                    }
-                    false => self.write(io, wire, &[Head(frame::UPDATE, update).raw()]),
-                }
-            }
-        };
-        if written {
-            self.habit.count_write();
-            io.requests.finish_part(request);
-        }
-        written
-    }
-
-    #[inline]
-    fn send_put(&mut self, io: &mut Io<'_>, wire: Wire, access: &mut Access) -> bool {
-        let flush_likely = self.habit.is_flush_likely();
-        while access.len > 0 {
-            let (len, target) = (access.len.min(self.max_payload), target_of(access));
-            // SAFETY: the source is valid until the request finishes, which is after this.
-            let payload = unsafe { RawBytes::new(access.local, len) };
-            let accepted = match flush_likely && len == access.len {
-                true => {
-                    self.ask(io, wire, &[Head(frame::PUT_AND_ASK, target).raw(), payload], Awaited::Ack(true))
-                }
-                false => self.write(io, wire, &[Head(frame::PUT, target).raw(), payload]),
-            };
-            if !accepted {
-                return false;
-            }
-            access.take_front(len);
-        }
-        true
-    }
-
-    fn send_bundle(&mut self, io: &mut Io<'_>, wire: Wire, bundle: &mut Bundle, request: RequestId) -> bool {
-        let (region, body) = (bundle.region, bundle.body());
-        if bundle.direction == Direction::Get {
-            let head = Head(frame::GATHER, region);
-            let accepted = self.awaited_rows + bundle.rows() <= MAX_AWAITED_ROWS
-                && self.send_question(io, wire, &[head.raw(), body]);
-            if accepted {
-                self.awaited_rows += bundle.rows();
-                self.awaited.0.push_back(Awaited::Gathered(bundle.take_landings(), request));
-            }
-            return accepted;
-        }
-        let written = match self.habit.is_flush_likely() {
-            true => {
-                self.ask(io, wire, &[Head(frame::SCATTER_AND_ASK, region).raw(), body], Awaited::Ack(true))
-            }
-            false => self.write(io, wire, &[Head(frame::SCATTER, region).raw(), body]),
-        };
-        if written {
-            self.habit.count_write();
-            io.requests.finish_part(request);
-        }
-        written
-    }
-
-    fn send_replies(&mut self, io: &mut Io<'_>) {
-        let Some(wire) = self.wire() else { return };
-        while let Some(reply) = self.replies.front_mut() {
-            let accepted = match reply {
-                Reply::Bare(kind) => io.ports.send(wire, &[Head(*kind, ()).raw()]),
-                Reply::Value(value) => io.ports.send(wire, &[Head(frame::VALUE, U64::new(*value)).raw()]),
-                Reply::Gather(gather) => {
-                    self.owed_rows -= gather.rows();
-                    let pieces = gather.read(&io.registrar.registry.table.read());
-                    *reply = pieces.map_or(Reply::Bare(frame::REFUSED), Reply::Gathered);
-                    continue;
-                }
-                Reply::Gathered(pieces) => {
-                    io.ports.send(wire, &[Head(frame::GATHERED, ()).raw(), pieces[..].into()])
-                }
-                Reply::Staged(staged) => {
-                    let Some(has_gone) = staged.send(io, wire, self.max_payload) else {
-                        *reply = Reply::Bare(frame::REFUSED);
-                        continue;
-                    };
-                    has_gone
-                }
-                Reply::Data { region, offset, len } => {
-                    let regions = io.registrar.registry.table.read();
-                    let Some(start) = regions.resolve(*region, *offset, *len, 1, Usage::Read) else {
-                        *reply = Reply::staged(&regions, *region, *offset, *len);
-                        continue;
-                    };
-                    // SAFETY: `resolve` checked the range, and `regions` keeps the region in place.
-                    let piece = unsafe { RawBytes::new(start, self.max_payload.min(*len)) };
-                    let accepted = io.ports.send(wire, &[Head(frame::DATA, ()).raw(), piece]);
-                    if accepted && piece.len() < *len {
-                        (*offset, *len) = (*offset + piece.len() as u64, *len - piece.len());
-                        continue;
-                    }
-                    accepted
-                }
-            };
-            if !accepted {
-                return;
-            }
-            self.replies.pop_front();
         }
     }
 
@@ -607,9 +434,4 @@ impl Lane {
 #[inline]
 pub fn chunk_len(left: usize, max_chunk: usize, max_payload: usize) -> usize {
     if left > 4 * max_chunk { (2 * max_chunk).min(max_payload) } else { max_chunk }
-}
-
-#[inline]
-fn target_of(access: &Access) -> Target {
-    Target { region: access.region, offset: access.offset.into() }
 }

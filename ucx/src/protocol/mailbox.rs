@@ -9,7 +9,7 @@ use super::credit::{self, Class, OVERHEAD};
 use super::frame::{Head, MessageHead};
 use super::tag_queue::NodeId;
 use crate::memory::{Compose, RawBytes, Store};
-use crate::transport::{Line, MAX_SHORT};
+use crate::transport::{Annex, Line, MAX_SHORT};
 
 /// Entries and payloads start at multiples of this.
 const ALIGN: usize = 8;
@@ -48,6 +48,8 @@ const _: () =
 pub enum Enclosure {
     /// Filled.
     Stored(Store),
+    /// In the sender's shared memory.
+    Annexed(Annex),
     /// It is still at the sender.
     Offered { arrival: NodeId, len: usize },
 }
@@ -256,12 +258,20 @@ impl Mailbox {
         &mut self.trays[class as usize].waiting
     }
 
-    pub fn park_enclosed(&mut self, class: Class, from: PeerId, id: u8, header: &[u8], payload: Enclosure) {
+    pub fn park_enclosed(
+        &mut self,
+        class: Class,
+        from: PeerId,
+        id: u8,
+        header: RawBytes<'_>,
+        payload: Enclosure,
+    ) {
         let head = MessageHead::new(ENCLOSED, id, header.len(), 0);
         let waiting = &mut self.trays[class as usize].waiting;
-        waiting.push(from, head, header.into());
+        waiting.push(from, head, header);
         let price = match &payload {
             Enclosure::Stored(store) => credit::price(class, header.len() + store.raw().len()),
+            Enclosure::Annexed(annex) => credit::price(class, header.len() + annex.raw().len()),
             Enclosure::Offered { .. } => credit::OFFER_PRICE,
         };
         waiting.charge(from, 1, price);

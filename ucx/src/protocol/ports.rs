@@ -1,7 +1,7 @@
 //! A worker's interfaces, and which lane each of their links belongs to.
 
 use super::PeerId;
-use crate::memory::{Access, RawBytes, Span};
+use crate::memory::{Access, Compose, RawBytes, Span};
 use crate::transport::doorway::Doorway;
 use crate::transport::{Attributes, Interface, LinkId, Sent};
 
@@ -56,6 +56,25 @@ impl Ports {
         let accepted = self.all[wire.port].interface.send(wire.link, parts) == Sent::Accepted;
         self.unpushed += if accepted { FRAME_CHARGE + RawBytes::total(parts) } else { 0 };
         accepted
+    }
+
+    /// Like `send`, with [`Interface::send_annexed`].
+    #[inline]
+    pub fn send_annexed(&mut self, wire: Wire, front: [RawBytes<'_>; 2], payload: RawBytes<'_>) -> bool {
+        let accepted =
+            self.all[wire.port].interface.send_annexed(wire.link, front, payload) == Sent::Accepted;
+        self.unpushed += if accepted { FRAME_CHARGE + payload.len() } else { 0 };
+        accepted
+    }
+
+    /// Like `send`, with [`Interface::append`].
+    #[inline(always)]
+    pub fn append(&mut self, wire: Wire, frame: impl Compose) -> bool {
+        let Some(room) = self.all[wire.port].interface.append(wire.link, frame.size()) else { return false };
+        // SAFETY: the interface has made room for that size.
+        unsafe { frame.write(room.as_ptr()) };
+        self.unpushed += FRAME_CHARGE + frame.size();
+        true
     }
 
     /// Like `send`, with [`Interface::send_uncopied`].

@@ -169,6 +169,10 @@ impl Requests {
         }
     }
 
+    pub fn has_unheard(&self) -> bool {
+        !self.unheard.is_empty()
+    }
+
     pub fn forget_unheard(&mut self, peer: PeerId) {
         self.unheard.retain(|(other, _)| *other != peer);
     }

@@ -1,4 +1,4 @@
-//! Other processes of this host: who they are, and reading their memory.
+//! Other processes of this host: who they are, and reaching their memory.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -13,6 +13,15 @@ pub fn is_connected(socket: &OwnedFd) -> bool {
 
 /// The process at the other end of a Unix socket, unless it is in a PID namespace that this one cannot see.
 pub fn at_other_end(socket: &OwnedFd) -> Option<Pid> {
+    Pid::from_raw(credentials(socket)?.pid)
+}
+
+/// Whether that process is this user's.
+pub fn is_same_user(socket: &OwnedFd) -> bool {
+    credentials(socket).is_some_and(|peer| peer.uid == rustix::process::geteuid().as_raw())
+}
+
+fn credentials(socket: &OwnedFd) -> Option<libc::ucred> {
     let (mut peer, mut len) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
     // SAFETY: `peer` has `len` bytes. rustix's wrapper would not do, since its id cannot be zero.
     let status = unsafe {
@@ -24,7 +33,7 @@ pub fn at_other_end(socket: &OwnedFd) -> Option<Pid> {
             &mut len,
         )
     };
-    Pid::from_raw(peer.pid).filter(|_| status == 0)
+    (status == 0).then_some(peer)
 }
 
 /// Copies `len` bytes at `address` in another process.
@@ -42,6 +51,38 @@ pub unsafe fn read(process: Pid, address: usize, into: *mut u8, len: usize) -> i
         match unsafe { libc::process_vm_readv(process.as_raw_pid(), &local, 1, &remote, 1, 0) } {
             ..0 => return Err(io::Error::last_os_error()),
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count as usize,
+        }
+    }
+    Ok(())
+}
+
+/// Copies `len` bytes to `address` in another process, and then has the kernel clear the byte at `flag` there. So that
+/// process learns of the end even if this one is stopped on its way back.
+///
+/// # Safety
+/// `source` must be readable for `len` bytes, and the other process must have asked for both writes.
+pub unsafe fn write(
+    process: Pid,
+    address: usize,
+    source: *const u8,
+    len: usize,
+    flag: usize,
+) -> io::Result<()> {
+    let (mut done, zero) = (0, 0u8);
+    while done <= len {
+        let rest = |start: *const u8, last: *const u8| {
+            [(start.wrapping_add(done), len - done), (last, 1)]
+                .map(|(start, iov_len)| libc::iovec { iov_base: start.cast_mut().cast(), iov_len })
+        };
+        let local = rest(source, &zero);
+        let remote = rest(std::ptr::without_provenance(address), std::ptr::without_provenance(flag));
+        // SAFETY: the caller's promise covers the local range, and the kernel checks the remote one.
+        match unsafe {
+            libc::process_vm_writev(process.as_raw_pid(), local.as_ptr(), 2, remote.as_ptr(), 2, 0)
+        } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => return Err(io::ErrorKind::WriteZero.into()),
             count => done += count as usize,
         }
     }

@@ -9,6 +9,10 @@ use std::time::{Duration, Instant};
 
 /// A yield that takes this long has met a process that does not yield back.
 const SLOW: Duration = Duration::from_millis(1);
+/// One that takes less than this has met no other process, since two switches take longer.
+const IN_VAIN: Duration = Duration::from_nanos(1200);
+/// After so many of those in a row, the others are probably asleep.
+const SIGNS_OF_SOLITUDE: u32 = 8;
 /// How many quick yields make up for a slow one, and how many are remembered.
 const PRICE: u32 = 40;
 const MOST_CREDIT: u32 = 3 * PRICE;
@@ -46,6 +50,13 @@ impl Record {
 
 thread_local! {
     static RECORD: Cell<Record> = const { Cell::new(Record::NEW) };
+    static YIELDS_IN_VAIN: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Whether this thread's last yields have found nobody who wants its CPU.
+#[inline(never)]
+pub fn seems_alone() -> bool {
+    YIELDS_IN_VAIN.get() >= SIGNS_OF_SOLITUDE
 }
 
 /// Yields, unless that has been dear lately. Then it returns false, and the caller had better sleep.
@@ -53,7 +64,9 @@ pub fn yield_if_cheap() -> bool {
     let (record, began) = (RECORD.get(), Instant::now());
     if record.allows(began) {
         std::thread::yield_now();
-        RECORD.set(record.after(began, Instant::now()));
+        let ended = Instant::now();
+        RECORD.set(record.after(began, ended));
+        YIELDS_IN_VAIN.set(if ended - began < IN_VAIN { YIELDS_IN_VAIN.get().saturating_add(1) } else { 0 });
     }
     record.allows(began)
 }

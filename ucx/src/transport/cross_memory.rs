@@ -1,7 +1,7 @@
 //! The `cma` transport: the kernel copies straight out of another process of this host.
 //!
-//! It only reads, and only for a rendezvous. The kernel knows nothing of keys, so a write could land in
-//! memory that its owner has taken back; a read of such memory is noticed afterwards, and discarded.
+//! It serves only a rendezvous. The kernel knows nothing of keys, so a read of memory that its owner has taken back is
+//! noticed afterwards, and discarded. A write needs an invitation, which the `shm` link gives.
 
 use std::os::fd::BorrowedFd;
 
@@ -19,7 +19,7 @@ pub struct CrossMemory;
 
 impl Transport for CrossMemory {
     fn attributes(&self) -> Attributes {
-        let cost = Cost { overhead: 2_000.0, latency: 0.0, per_byte: 0.09 };
+        let cost = Cost { overhead: 600.0, latency: 0.0, per_byte: 0.05 };
         Attributes::plain("cma", "memory", Medium::Host, 0, cost)
     }
 

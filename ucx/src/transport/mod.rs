@@ -36,7 +36,7 @@ use crate::logging::emit;
 use crate::memory::{Access, Action, ContextId, MemoryKind, RawBytes, RegionTable, Registration, Span};
 use crate::sys::random;
 pub use registrar::{Loan, Registrar};
-pub use shm::{Arrivals, FreeCell, Line, MAX_SHORT, Outlet};
+pub use shm::{Annex, Arrivals, Invitation, Line, MAX_SHORT, MIN_ANNEX, Outlet};
 
 /// Every transport that carries frames carries them of this size.
 pub const MIN_FRAME: usize = 1024;
@@ -305,6 +305,17 @@ pub trait Interface: Send {
         self.send(link, parts)
     }
 
+    /// Like `send`, with `payload` in an [`Annex`]. If that cannot be done at the moment, `send` may still work.
+    fn send_annexed(&mut self, _link: LinkId, _front: [RawBytes<'_>; 2], _payload: RawBytes<'_>) -> Sent {
+        Sent::Full
+    }
+
+    /// A quicker way than `send` for a frame that would only join the output that the link holds back: room for
+    /// its `len` bytes, which the caller must fill before any other call.
+    fn append(&mut self, _link: LinkId, _len: usize) -> Option<NonNull<u8>> {
+        None
+    }
+
     /// A quicker way than `send` for the short frames of an established link, if it is a ring in memory.
     fn outlet(&mut self, _link: LinkId) -> Option<Outlet> {
         None
@@ -333,6 +344,27 @@ pub trait Interface: Send {
     /// `into` must be writable for `len` bytes.
     unsafe fn attach(&mut self, _process: Pid, _address: usize, _into: *mut u8, _len: usize) -> Result<()> {
         unreachable!("this transport carries frames")
+    }
+
+    /// Lets the process at the other end write into this one once. That ends with the link, at the latest.
+    fn invite(&mut self, _link: LinkId) -> Option<Invitation> {
+        None
+    }
+
+    /// Takes an invitation back. False if the peer has taken it up, or is going to.
+    fn withdraw(&mut self, _link: LinkId, _invitation: Invitation) -> bool {
+        unreachable!("this transport invites nobody")
+    }
+
+    /// Writes to `address` in the process that has sent the invitation. `None` if that is not possible any more.
+    fn take_up(
+        &mut self,
+        _link: LinkId,
+        _: Invitation,
+        _address: usize,
+        _bytes: RawBytes<'_>,
+    ) -> Option<Result<()>> {
+        None
     }
 
     /// Whether `post` takes this one of the accesses that the attributes offload. If not, it travels in frames.
@@ -402,6 +434,11 @@ pub trait Inbox {
     /// Stands in for a series of calls of `frame`.
     fn frames(&mut self, link: LinkId, arrivals: &mut Arrivals<'_>) {
         arrivals.deliver(|frame| self.frame(link, frame));
+    }
+
+    /// Stands in for `frame` when the end of the frame is in an annex.
+    fn annexed_frame(&mut self, link: LinkId, front: RawBytes<'_>, annex: Annex) {
+        self.frame(link, RawBytes::concat(&[front, annex.raw()])[..].into());
     }
 
     /// Asks, for a long frame of which only `start` has arrived, where its payload belongs, to spare a

@@ -102,7 +102,7 @@ impl Endpoint {
 
     /// # Safety
     /// The buffer must stay valid until the operation has completed.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn start_with(
         &self,
         action: Action,
@@ -142,6 +142,7 @@ impl Endpoint {
 
     /// # Safety
     /// `local` must stay valid for `len` bytes until the operation has completed.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn start(
         &self,
         action: Action,
@@ -152,7 +153,13 @@ impl Endpoint {
     ) -> Result<Started> {
         let access = Access { action, local, len, region: key.region(), offset: offset as u64 };
         key.locate(access.offset, len, access.alignment())?;
-        self.worker().shared().start(|engine| engine.access(self.peer(), access, key))
+        self.worker().shared().start(
+            #[inline(always)]
+            |engine| match access.is_write() && engine.try_write(self.peer(), &access, key) {
+                true => Ok(None),
+                false => engine.access(self.peer(), access, key),
+            },
+        )
     }
 
     /// Like [`Worker::flush`](crate::Worker::flush), for this endpoint alone.

@@ -6,6 +6,7 @@ use super::handle::Worker;
 use super::handlers;
 use super::operation::Operation;
 use super::request::finish;
+use super::shared::Shared;
 use super::transfer::Transfer;
 use crate::error::{Error, Result};
 use crate::memory::{Compose, RawBytes, Source};
@@ -27,7 +28,9 @@ impl Endpoint {
 
     /// Like [`send`](Self::send), but returns false instead of waiting.
     pub fn try_send(&self, id: u8, header: &[u8], payload: &[u8]) -> Result<bool> {
-        try_send(self.worker(), self.peer(), (Class::Request, id), header, payload, Protocol::Copy)
+        let (worker, to) = (self.worker(), (Class::Request, id));
+        let attempt = worker.shared().start(|engine| engine.try_message(self.peer(), to, header, payload));
+        Ok(attempt == Attempt::Sent || try_send(worker, self.peer(), to, header, payload, Protocol::Copy)?)
     }
 
     /// Like [`send`](Self::send), if the message is short and can be written straight into a ring. Returns whether
@@ -35,7 +38,7 @@ impl Endpoint {
     #[doc(hidden)]
     #[inline(always)]
     pub fn write(&self, id: u8, header: impl Compose, payload: &[u8]) -> bool {
-        write(self.worker(), self.peer(), (Class::Request, id), header, payload)
+        write(self.shared(), self.peer(), (Class::Request, id), header, payload)
     }
 
     /// Like [`try_send`](Self::try_send), but runs handlers for a moment if the peer is about to make room.
@@ -82,8 +85,8 @@ impl Endpoint {
 }
 
 #[inline(always)]
-pub fn write(worker: &Worker, peer: PeerId, to: (Class, u8), header: impl Compose, payload: &[u8]) -> bool {
-    worker.shared().write(
+pub fn write(shared: &Shared, peer: PeerId, to: (Class, u8), header: impl Compose, payload: &[u8]) -> bool {
+    shared.write(
         #[inline(always)]
         |engine| engine.write_message(peer, to, header, payload),
     )
@@ -129,7 +132,7 @@ pub fn send(
     header: &[u8],
     payload: &[u8],
 ) -> Result<()> {
-    if write(worker, peer, to, RawBytes::from(header), payload)
+    if write(worker.shared(), peer, to, RawBytes::from(header), payload)
         || send_at_once(worker, peer, to, header, payload)
     {
         return Ok(());

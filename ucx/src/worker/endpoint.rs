@@ -1,9 +1,11 @@
 //! One end of a connection: its state, and the ways to close it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::handle::Worker;
 use super::request::Request;
+use super::shared::Shared;
 use crate::error::{Error, Result};
 use crate::protocol::PeerId;
 
@@ -16,6 +18,8 @@ use crate::protocol::PeerId;
 /// Dropping the last clone closes this end in the background, after all that has been started on it.
 pub struct Endpoint {
     worker: Worker,
+    /// The worker's. A short send is mostly a chain of loads, and this saves one.
+    shared: Arc<Shared>,
     peer: PeerId,
     /// The engine has stopped counting it.
     closed: bool,
@@ -24,7 +28,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// The engine has counted it already.
     pub(super) fn new(worker: Worker, peer: PeerId) -> Self {
-        Self { worker, peer, closed: false }
+        Self { shared: worker.shared_handle(), worker, peer, closed: false }
     }
 
     pub(super) fn retain(worker: &Worker, peer: PeerId) -> Self {
@@ -35,6 +39,11 @@ impl Endpoint {
     #[inline]
     pub(super) fn worker(&self) -> &Worker {
         &self.worker
+    }
+
+    #[inline]
+    pub(super) fn shared(&self) -> &Shared {
+        &self.shared
     }
 
     #[inline]

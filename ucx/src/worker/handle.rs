@@ -70,6 +70,10 @@ impl Worker {
         &self.0.shared
     }
 
+    pub(super) fn shared_handle(&self) -> Arc<Shared> {
+        self.0.shared.clone()
+    }
+
     /// The bytes that a peer gives to [`connect`](Self::connect). They hold the secret that lets it in.
     pub fn address(&self) -> &[u8] {
         &self.0.address
@@ -204,11 +208,13 @@ impl Worker {
         self.driver(true).wait(Patience::UpTo(limit), condition)
     }
 
-    /// Like [`wait_until`](Self::wait_until), and calls `attend` every few milliseconds of a long wait.
+    /// Like [`wait_until`](Self::wait_until), and calls `attend` every few milliseconds of a long wait. If only a
+    /// message can end it, it sleeps for longer at a time.
     #[doc(hidden)]
     #[inline]
-    pub fn wait_attended(&self, condition: impl FnMut() -> bool, attend: impl FnMut()) {
-        self.driver(true).wait_attended(Patience::Unlimited, condition, attend);
+    pub fn wait_attended(&self, needs_message: bool, condition: impl FnMut() -> bool, attend: impl FnMut()) {
+        let patience = if needs_message { Patience::ForMessage } else { Patience::Unlimited };
+        self.driver(true).wait_attended(patience, condition, attend);
     }
 
     /// Like [`wait_until`](Self::wait_until), but gives up when it would start to sleep, for a caller that

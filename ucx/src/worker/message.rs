@@ -10,7 +10,7 @@ use super::handle::Worker;
 use super::parcel::{Parcel, no_memory};
 use super::request::finish_quietly;
 use crate::error::{Error, Result};
-use crate::memory::{Compose, Sink, Store};
+use crate::memory::{Compose, RawBytes, Sink, Store};
 use crate::protocol::{Begun, Class, Enclosure, Letter, NodeId, Received};
 
 /// What the messages of a batch have in common.
@@ -22,7 +22,26 @@ pub struct Delivery<'a> {
 /// A payload that is apart from its letter.
 enum Apart<'a> {
     Stored(&'a [u8]),
+    /// With a copy, once somebody has asked for a slice.
+    Annexed(RawBytes<'a>, OnceCell<Option<Store>>),
     Offered(Offer<'a>),
+}
+
+impl Apart<'_> {
+    fn payload(&self) -> Result<&[u8]> {
+        match self {
+            Self::Stored(payload) => Ok(payload),
+            Self::Annexed(payload, copy) => match copy.get_or_init(|| Store::copy_of(*payload)) {
+                // SAFETY: the copy has filled it.
+                Some(store) => Ok(unsafe { store.filled() }),
+                // This is what a vector would do, and at most 64 KiB were asked for.
+                None => std::alloc::handle_alloc_error(std::alloc::Layout::new::<
+                    [u8; crate::protocol::MAX_PARKED],
+                >()),
+            },
+            Self::Offered(offer) => offer.payload(),
+        }
+    }
 }
 
 /// A payload that was left at the sender.
@@ -92,6 +111,7 @@ impl<'a> Message<'a> {
         let apart = match *enclosure.expect("it was parked with its letter") {
             // SAFETY: only a store that has been filled is enclosed.
             Enclosure::Stored(ref store) => Apart::Stored(unsafe { store.filled() }),
+            Enclosure::Annexed(ref annex) => Apart::Annexed(annex.raw(), OnceCell::new()),
             Enclosure::Offered { arrival, len } => Apart::Offered(Offer {
                 worker: delivery.worker,
                 len,
@@ -114,6 +134,7 @@ impl<'a> Message<'a> {
         match self.apart {
             None => self.letter.contents().1.len(),
             Some(Apart::Stored(payload)) => payload.len(),
+            Some(Apart::Annexed(payload, _)) => payload.len(),
             Some(Apart::Offered(offer)) => offer.len,
         }
     }
@@ -124,8 +145,19 @@ impl<'a> Message<'a> {
     pub fn payload(&self) -> Result<&[u8]> {
         match self.apart {
             None => Ok(self.letter.contents().1),
-            Some(Apart::Stored(payload)) => Ok(payload),
-            Some(Apart::Offered(offer)) => offer.payload(),
+            Some(apart) => apart.payload(),
+        }
+    }
+
+    /// Like [`payload`](Self::payload), but it may lie in memory that the sender can write, which saves a copy.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn payload_in_place(&self) -> Result<*const [u8]> {
+        match self.apart {
+            Some(Apart::Annexed(payload, _)) => {
+                Ok(std::ptr::slice_from_raw_parts(payload.as_ptr(), payload.len()))
+            }
+            _ => self.payload().map(std::ptr::from_ref),
         }
     }
 
@@ -172,7 +204,7 @@ impl<'a> Message<'a> {
     #[inline(always)]
     pub fn write_reply(&self, id: u8, header: impl Compose, payload: &[u8]) -> bool {
         self.is_request()
-            && write(self.delivery.worker, self.letter.sender(), (Class::Reply, id), header, payload)
+            && write(self.delivery.worker.shared(), self.letter.sender(), (Class::Reply, id), header, payload)
     }
 
     /// Sends a message back, as [`Endpoint::send`] does. Replies have credit of their own, so this may wait but

@@ -6,6 +6,7 @@ pub mod address;
 mod context;
 mod draft;
 mod endpoint;
+mod futex_sleep;
 mod handle;
 mod handlers;
 pub mod hold;

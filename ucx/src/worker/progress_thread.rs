@@ -100,8 +100,9 @@ fn serve(shared: &Shared, bell: &Bell) {
         } else if engine.arm() {
             shared.thread_state.store(WATCHING, SeqCst);
             polls = shared.polls.load(Relaxed);
+            let retry = (!shared.futex_sleeper.wake_for_mail(&engine)).then_some(TICK);
             drop(engine);
-            poller::sleep(shared.descriptors().chain([bell.as_fd()]), None);
+            poller::sleep(shared.descriptors().chain([bell.as_fd()]), retry);
             if shared.thread_state.swap(STANDING_BY, SeqCst) != WATCHING {
                 return bell.silence();
             }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 
+use super::futex_sleep::FutexSleeper;
 use super::wake_up::Alarm;
 use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::biased_lock::{Bias, BiasedLock};
@@ -52,6 +53,7 @@ pub struct Shared {
     pub look_around: AtomicBool,
     /// The program's threads that sleep on the descriptors.
     pub sleepers: AtomicU32,
+    pub futex_sleeper: FutexSleeper,
 }
 
 /// For counters that only have to change, where a locked instruction would be waste.
@@ -88,6 +90,7 @@ impl Shared {
             output_waiting: AtomicBool::new(false),
             look_around: AtomicBool::new(false),
             sleepers: AtomicU32::new(0),
+            futex_sleeper: FutexSleeper::default(),
         }
     }
 

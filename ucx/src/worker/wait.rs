@@ -10,7 +10,7 @@ use super::shared::{RESTING, Shared, bump};
 use super::{handlers, inquiry};
 use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::poller;
-use crate::sys::yielding::yield_if_cheap;
+use crate::sys::yielding::{seems_alone, yield_if_cheap};
 use crate::transport::Effort;
 
 /// How long after the last sign of life each stage ends.
@@ -23,6 +23,8 @@ const ATTEND_EVERY: Duration = Duration::from_millis(10);
 /// A plain store wakes nobody, so no sleep is longer than this, or than a share of the wait so far.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 const NAP_DIVISOR: u32 = 16;
+/// A message does wake a sleeper, unless another thread has taken it.
+const LONGEST_NAP_FOR_MESSAGE: Duration = Duration::from_millis(20);
 /// Where many wait in a chain, their naps add up to the next wait.
 const CROWDED_NAP_DIVISOR: u32 = 128;
 /// Spins between looks at the clock.
@@ -32,6 +34,8 @@ const LINGERING_POLLS: u32 = 32;
 #[derive(Clone, Copy)]
 pub enum Patience {
     Unlimited,
+    /// The same, where only a message can bring the condition about.
+    ForMessage,
     UpTo(Duration),
     WhileAwake,
 }
@@ -106,10 +110,16 @@ impl<'a> Driver<'a> {
     pub fn step(&self, pacer: &mut Pacer) {
         pacer.quiet_polls += 1;
         if self.poll(if self.crowded { Effort::Quick } else { Effort::Lingering })
-            || ((self.crowded || pacer.quiet_polls.is_multiple_of(SPINS.into())) && self.give_way(pacer))
+            || (self.has_spun_enough(pacer.quiet_polls) && self.give_way(pacer))
         {
             *pacer = Pacer::default();
         }
+    }
+
+    /// In a crowd, only a thread whose neighbours sleep spins, and only for one round.
+    #[inline]
+    fn has_spun_enough(&self, polls: u64) -> bool {
+        polls.is_multiple_of(SPINS.into()) || (self.crowded && (polls > SPINS.into() || !seems_alone()))
     }
 
     /// Yields or sleeps, if it is time to. Returns whether anything has happened.
@@ -161,7 +171,7 @@ impl<'a> Driver<'a> {
     #[inline]
     fn spin(&self, condition: &mut impl FnMut() -> bool) -> Option<bool> {
         let mut happened = false;
-        for _ in 0..if self.crowded { 1 } else { SPINS } {
+        for _ in 0..if self.crowded && !seems_alone() { 1 } else { SPINS } {
             if condition() {
                 return None;
             }
@@ -232,7 +242,13 @@ impl<'a> Driver<'a> {
                     if condition() {
                         return true;
                     }
-                    woken = !armed || poller::sleep(self.shared.descriptors(), Some(self.nap(quiet)));
+                    let nap = match patience {
+                        Patience::ForMessage if self.shared.engine.lock().is_biased() => {
+                            (quiet / 4).min(LONGEST_NAP_FOR_MESSAGE)
+                        }
+                        _ => self.nap(quiet),
+                    };
+                    woken = !armed || poller::sleep(self.shared.descriptors(), Some(nap));
                 }
             }
             if happened {

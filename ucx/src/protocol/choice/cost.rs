@@ -17,9 +17,9 @@ pub const QUEUEING: f64 = 30.0;
 /// Waiting for a request instead of having it complete at once.
 pub const COMPLETION: f64 = 30.0;
 /// Keeping track of a rendezvous at both ends.
-const BOOKKEEPING: f64 = 600.0;
+const BOOKKEEPING: f64 = 400.0;
 /// Making a buffer a region, and revoking it again.
-const LENDING: f64 = 700.0;
+const LENDING: f64 = 400.0;
 /// How long a receiver usually takes to come round to a message.
 const RECEIVER_DELAY: f64 = 10_000.0;
 /// Starting a GPU's copy and waiting for it.
@@ -206,16 +206,26 @@ pub fn estimate(path: &Path, case: Case, protocol: Protocol) -> Result<Estimate,
 }
 
 /// The cost of a byte in frames on this lane.
-fn in_frames(lane: &Attributes) -> f64 {
+fn in_frames(lane: &Attributes, odds: &Odds) -> f64 {
     // A transport that offloads transfers does so because its frames are copied on the way.
     let bounce = if lane.offloads.transfers.is_empty() { 0.0 } else { COPY };
-    lane.cost.per_byte + lane.cost.overhead / lane.max_frame as f64 + bounce
+    // Shared memory takes a copy at each end. Other messages hide the receiver's, which is the slower.
+    let share = if lane.knows_processes { 0.5 + 0.75 * odds.exposed } else { 1.0 };
+    share * lane.cost.per_byte + lane.cost.overhead / lane.max_frame as f64 + bounce
+}
+
+/// How many of `len` bytes the sender should write by attaching while the receiver reads the others, if that pays.
+pub fn senders_share(attach: Cost, len: usize) -> Option<usize> {
+    let bytes_worth = |time: f64| (time / attach.per_byte) as usize;
+    // The sender has more else to do, and must not fall behind.
+    let share = (len / 2).saturating_sub(bytes_worth(LENDING));
+    (share > bytes_worth(attach.overhead + BOOKKEEPING)).then_some(share)
 }
 
 fn eager(estimate: &mut Estimate, lane: &Attributes, protocol: Protocol, odds: &Odds) {
     estimate.add("sending", lane.cost.overhead, 0.0);
     estimate.add("latency", odds.exposed * lane.cost.latency, 0.0);
-    estimate.add("moving the data", 0.0, in_frames(lane));
+    estimate.add("moving the data", 0.0, in_frames(lane, odds));
     estimate.add("a copy at the receiver, if it is unexpected", 0.0, odds.unexpected * COPY);
     if protocol == Protocol::Short {
         estimate.max_len = lane.max_short.min(lane.max_frame / GRAIN * GRAIN).min(MAX_PARKED) - GRAIN;
@@ -265,7 +275,7 @@ fn rendezvous(estimate: &mut Estimate, path: &Path, case: Case, scheme: Scheme, 
     }
     let per_byte = |rail: &Attributes| match scheme == Scheme::Pipelined || rail.offloads.transfers.is_empty()
     {
-        true => in_frames(rail),
+        true => in_frames(rail, odds),
         false => rail.cost.per_byte,
     };
     estimate.add("starting the other rails", rails[1..].iter().map(|rail| rail.cost.overhead).sum(), 0.0);

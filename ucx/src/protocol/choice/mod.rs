@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use crate::config::{Config, Scheme};
 use crate::logging;
 use crate::memory::Layout;
-pub use cost::{COMPLETION, COPY, GPU_BUS, GPU_CALL, GPU_DIRECT, Path, QUEUEING};
+pub use cost::{COMPLETION, COPY, GPU_BUS, GPU_CALL, GPU_DIRECT, Path, QUEUEING, senders_share};
 pub use report::{explain, print_table};
 use table::{Policy, Table};
 

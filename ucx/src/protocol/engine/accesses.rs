@@ -15,8 +15,18 @@ const MAX_PARTS: u32 = 32;
 const MAX_UNSENT_BUNDLES: usize = 32;
 
 impl Engine {
+    /// Like `access`, for a write that can leave at once as one frame, and so needs no request. Returns whether it did.
+    #[inline(always)]
+    pub fn try_write(&mut self, id: PeerId, access: &Access, key: &RemoteKey) -> bool {
+        let written = self.peers.all[id].try_write(&mut self.ports, self.epoch, access, key);
+        if written {
+            self.peers.note_unflushed(id);
+        }
+        written
+    }
+
     /// The key has checked the range.
-    #[inline]
+    #[inline(never)]
     pub fn access(&mut self, id: PeerId, access: Access, key: &RemoteKey) -> Result<Started> {
         if key.kind() != MemoryKind::Host {
             return self.gpu_access(
@@ -134,6 +144,9 @@ impl Engine {
     }
 
     pub fn flush_all(&mut self, extent: Extent) -> Result<Started> {
+        if extent == Extent::Accesses && self.peers.unflushed.is_empty() && !self.requests.has_unheard() {
+            return Ok(None);
+        }
         let request = self.requests.start(Subject::Flush(None));
         let mut peers = std::mem::take(&mut self.peers.unflushed);
         if extent == Extent::AccessesAndMessages {

@@ -1,6 +1,7 @@
 //! The protocol state of one worker, and what moves it on.
 
 mod accesses;
+mod attaching;
 mod completions;
 mod connections;
 mod flood;

@@ -14,8 +14,9 @@ use std::time::Instant;
 use zerocopy::IntoBytes;
 
 use super::Engine;
+use super::attaching::{self, Attached};
 use crate::config::Scheme;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::logging::emit;
 use crate::memory::{Access, Action, MemoryKind, RemoteKey, Span};
 use crate::protocol::exchange::{Claim, Intake, Stage, Task, Terms};
@@ -52,6 +53,15 @@ impl Engine {
             Task::Return(claim) => self.answer(claim, frame::WITHDRAWN),
             Task::Accept { claim, terms, received, receive } => self.accept(claim, &terms, received, receive),
             Task::Deliver(ready, key) => self.deliver(ready, &key),
+            Task::WriteShare(share) => _ = self.write_share(&share),
+            Task::EndShare(ticket, true) => self.after_step(Step::Read(ticket), None),
+            Task::EndShare(ticket, false) => {
+                if let Some(intake) = self.exchange.intakes.get(ticket) {
+                    self.peers.all[intake.claim.peer].cannot_write_here = true;
+                }
+                let error = Error::System("the sender cannot write this process".into());
+                self.after_step(Step::Read(ticket), Some(error.into()));
+            }
             Task::EndOffer(ticket, given_back) => {
                 let error = self
                     .exchange
@@ -223,10 +233,10 @@ fn read(
     let prefers_copy = is_gauged && peer.gauge.get_or_insert_default().choose(len) == Way::Copy;
     if !prefers_copy && let Some((key, address)) = from {
         let began = Instant::now();
-        match attach(peer, io, address, into, len) {
-            Some(Ok(())) => {
+        match attaching::fetch(peer, io, ticket, address, into, len) {
+            Some(Ok(attached)) => {
                 peer.gauge.iter_mut().for_each(|gauge| gauge.record(Way::Attach, len, began.elapsed()));
-                return true;
+                return attached == Attached::Whole;
             }
             Some(Err(error)) => {
                 if std::mem::replace(&mut peer.attachment, Attachment::Refused) != Attachment::Refused {
@@ -283,30 +293,6 @@ fn read_with_gpu(
 fn is_copied_directly(peer: &mut Peer, io: &mut Io<'_>, access: &GpuAccess) -> bool {
     let log = |error: &_| emit!(Debug, "a rendezvous goes on by copying: {error}");
     peer.copy_directly(io, access).is_some_and(|outcome| outcome.inspect_err(log).is_ok())
-}
-
-/// Copies from the peer's process. `None` if no transport could try.
-fn attach(peer: &mut Peer, io: &mut Io<'_>, address: usize, into: *mut u8, len: usize) -> Option<Result<()>> {
-    let (port, ports) = (io.ports.attaching()?, &mut io.ports.all);
-    let wire = peer
-        .lanes
-        .iter()
-        .filter_map(|lane| lane.wire())
-        .find(|wire| ports[wire.port].attributes.knows_processes)?;
-    let unknown = || Error::System("its process has left, or is in another PID namespace".into());
-    let process = match peer.attachment {
-        Attachment::Works(process) => Some(process),
-        Attachment::Untried => ports[wire.port].interface.peer_process(wire.link),
-        Attachment::Refused => None,
-    };
-    Some(process.ok_or_else(unknown).and_then(|process| {
-        // SAFETY: `into` is the intake's sink, which was checked to hold `len` bytes.
-        unsafe { ports[port].interface.attach(process, address, into, len) }?;
-        // A peer closes its links before it takes a buffer back unread, so these bytes were still lent.
-        peer.attachment =
-            Attachment::Works(ports[wire.port].interface.peer_process(wire.link).ok_or_else(unknown)?);
-        Ok(())
-    }))
 }
 
 fn lend_sink(io: &mut Io<'_>, ticket: Ticket, span: Span, used: u64) -> Option<Loan> {

@@ -112,7 +112,7 @@ impl Lane {
                 (item.access, Ok(Upload::new(gpu.expect("another get is not staged here"))));
             let get = frame::Get { target: target_of(&access), len: (access.len as u64).into() };
             let answer = Awaited::Staged(Box::new(StagedGet { access, upload }), request);
-            return self.ask(io, wire, &[Head(frame::GET, get).raw()], answer);
+            return self.ask(io.ports, wire, &[Head(frame::GET, get).raw()], answer);
         }
         match self.send_staged_put(io, wire, item, gpu) {
             Ok(false) => return false,
@@ -147,7 +147,7 @@ impl Lane {
                 (true, true) => frame::STAGE_LAST,
             };
             let len = payload.len();
-            if !self.write(io, wire, &[Head(kind, target_of(access)).raw(), payload]) {
+            if !self.write(io.ports, wire, &[Head(kind, target_of(access)).raw(), payload]) {
                 return Ok(false);
             }
             download.iter_mut().for_each(|download| download.skip(len));

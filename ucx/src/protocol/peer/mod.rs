@@ -26,7 +26,7 @@ use super::stream::Stream;
 use crate::error::Error;
 use crate::logging::emit;
 use crate::memory::Neighbour;
-use crate::transport::{Attributes, Medium, Session, WorkerId};
+use crate::transport::{Attributes, Medium, Outlet, Session, WorkerId};
 pub use gauge::{Gauge, Way};
 pub use gpu::GpuAccess;
 pub use order::Epoch;
@@ -54,6 +54,8 @@ pub struct Peer {
     pub session: Session,
     /// Empty until then too.
     pub lanes: Vec<Lane>,
+    /// That of the main lane, once a short message has taken the slower way. Here it is one load nearer.
+    outlet: Option<Outlet>,
     /// The lanes that long transfers are spread over, the main one first.
     pub rails: Vec<usize>,
     pub credits: Credits,
@@ -68,6 +70,8 @@ pub struct Peer {
     pub inflows: [Option<Box<Inflow>>; 3],
     pub stream: Stream,
     pub attachment: Attachment,
+    /// The kernel has refused the peer a write to this process.
+    pub cannot_write_here: bool,
     /// Made at the first rendezvous that leaves the choice to this side.
     pub gauge: Option<Box<Gauge>>,
     /// The peer has said that it cannot read this process.
@@ -93,6 +97,7 @@ impl Peer {
             worker,
             session,
             lanes: Vec::with_capacity(1),
+            outlet: None,
             rails: Vec::with_capacity(1),
             credits,
             order: Order::default(),
@@ -103,6 +108,7 @@ impl Peer {
             inflows: Default::default(),
             stream: Stream::default(),
             attachment: Attachment::Untried,
+            cannot_write_here: false,
             gauge: None,
             attach_refused_there: false,
             neighbour: None,
@@ -215,6 +221,7 @@ impl Peer {
         }
         // The links go before any buffer is given back, which a peer that attaches relies on.
         io.ports.doorway.hang_up(self.id);
+        self.outlet = None;
         self.lanes.drain(..).for_each(|lane| lane.abandon(io, error));
         for (_, held) in self.held.drain(..) {
             if let Held::Access(_, _, request)

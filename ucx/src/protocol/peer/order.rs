@@ -43,6 +43,12 @@ impl Order {
     pub fn is_calm(&self, epoch: Epoch) -> bool {
         self.epoch == epoch && !self.fenced
     }
+
+    /// Whether a frame on the main lane may start now.
+    #[inline]
+    pub fn lets_frame_pass(&self, epoch: Epoch) -> bool {
+        !self.scattered || self.is_calm(epoch)
+    }
 }
 
 impl Peer {

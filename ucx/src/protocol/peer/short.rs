@@ -1,15 +1,14 @@
-//! The quickest way out for a short message: one frame, with no queue and no request.
+//! The quickest way out for a short message or write: one frame, with no queue and no request.
 
 use zerocopy::little_endian::U64;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::{Epoch, MAIN, Peer, Service};
-use crate::memory::{Compose, RawBytes};
+use crate::memory::{Access, Compose, MemoryKind, RawBytes, RemoteKey};
 use crate::protocol::MAX_HEADER;
 use crate::protocol::choice::Hint;
 use crate::protocol::credit::{self, Class};
 use crate::protocol::frame::{self, Head, MessageHead};
-use crate::protocol::lane::Lane;
 use crate::protocol::ports::Ports;
 use crate::transport::MAX_SHORT;
 
@@ -40,17 +39,16 @@ impl Peer {
         {
             return false;
         }
-        let Some(lane) = self.lanes.get_mut(MAIN) else { return false };
         let sent = match service {
             Service::Tagged { tag, synchronous } => {
-                !synchronous && send(lane, ports, frame::TAGGED, U64::new(tag), &[], bytes)
+                !synchronous && self.send_short(ports, Head(frame::TAGGED, U64::new(tag)), &[], bytes)
             }
             Service::Active { id, .. } => {
-                let head = MessageHead::new(class as u8, id, header.len(), bytes.len());
-                header.len() <= MAX_HEADER && send(lane, ports, frame::MESSAGE, head, header, bytes)
+                let head = Head(frame::MESSAGE, MessageHead::new(class as u8, id, header.len(), bytes.len()));
+                header.len() <= MAX_HEADER && self.send_short(ports, head, header, bytes)
             }
             Service::Stream => {
-                self.parting.is_stream_open() && send(lane, ports, frame::STREAM, (), &[], bytes)
+                self.parting.is_stream_open() && self.send_short(ports, Head(frame::STREAM, ()), &[], bytes)
             }
         };
         if sent {
@@ -76,16 +74,56 @@ impl Peer {
         // SAFETY: no size exceeds `isize::MAX`, so the sum has not wrapped. Knowing this, the compiler leaves out the
         // call for longer copies.
         unsafe { std::hint::assert_unchecked(header.size() <= len && payload.len() <= len) };
-        let Some(cell) = self.lanes.get_mut(MAIN).and_then(
-            #[inline(always)]
-            |lane| lane.free_cell(ports),
-        ) else {
-            return false;
-        };
-        self.credits.spend(class, credit::price(class, len));
         let head = Head(frame::MESSAGE, MessageHead::new(class as u8, id, header.size(), payload.len()));
-        cell.fill((head, (header, payload)));
+        let written = self.fill_cell(ports, (head, (header, payload)));
+        if written {
+            self.credits.spend(class, credit::price(class, len));
+        }
+        written
+    }
+
+    /// For a frame of up to `MAX_SHORT` bytes. False unless the main lane is a ring with a cell that only has to be filled.
+    #[inline(always)]
+    fn fill_cell(&mut self, ports: &mut Ports, frame: impl Compose) -> bool {
+        let (Some(outlet), Some(lane)) = (&self.outlet, self.lanes.first_mut()) else { return false };
+        let Some(cell) = outlet.free_cell() else { return false };
+        lane.note_message();
+        ports.unpushed += MAX_SHORT;
+        cell.fill(frame);
         true
+    }
+
+    #[inline(always)]
+    fn send_short<T>(&mut self, ports: &mut Ports, head: Head<T>, header: &[u8], bytes: RawBytes<'_>) -> bool
+    where
+        T: IntoBytes + Immutable + Copy,
+    {
+        let is_written = size_of::<Head<T>>() + header.len() + bytes.len() <= MAX_SHORT
+            && match header {
+                [] => self.fill_cell(ports, (head, bytes)),
+                _ => self.fill_cell(ports, (head, (RawBytes::from(header), bytes))),
+            };
+        is_written || self.send_frame(ports, head.0, head.1, header, bytes)
+    }
+
+    /// The head comes in two parts, which stay in registers.
+    #[inline(never)]
+    fn send_frame<T>(
+        &mut self,
+        ports: &mut Ports,
+        kind: u8,
+        head: T,
+        header: &[u8],
+        bytes: RawBytes<'_>,
+    ) -> bool
+    where
+        T: IntoBytes + Immutable + Copy,
+    {
+        let Some(lane) = self.lanes.get_mut(MAIN) else { return false };
+        if self.outlet.is_none() {
+            self.outlet = lane.outlet().cloned();
+        }
+        lane.try_message(ports, Head(kind, head), header.into(), bytes)
     }
 
     /// Sends an active message as one frame, if it can leave at once.
@@ -106,13 +144,26 @@ impl Peer {
         {
             return Attempt::Declined;
         }
-        let head = Head(frame::MESSAGE, MessageHead::new(class as u8, id, header.len(), payload.len()));
-        let lane = &mut self.lanes[MAIN];
-        if !lane.try_frame(ports, &[head.raw(), header.into(), payload.into()]) {
-            return if lane.is_ring() { Attempt::RingIsFull } else { Attempt::Declined };
+        let head = MessageHead::new(class as u8, id, header.len(), payload.len());
+        if !self.send_frame(ports, frame::MESSAGE, head, header, payload.into()) {
+            return if self.outlet.is_some() { Attempt::RingIsFull } else { Attempt::Declined };
         }
         self.credits.spend(class, credit::price(class, len));
         Attempt::Sent
+    }
+
+    /// Sends a put, or an atomic that fetches nothing, if it can leave at once. The key has checked the range.
+    #[inline(always)]
+    pub fn try_write(&mut self, ports: &mut Ports, epoch: Epoch, access: &Access, key: &RemoteKey) -> bool {
+        let Some(lane) = self.lanes.get_mut(MAIN) else { return false };
+        !self.busy
+            && self.order.lets_frame_pass(epoch)
+            && self.worker.is_some_and(|worker| worker.context == key.owner())
+            && key.kind() == MemoryKind::Host
+            && key.mapped().is_none()
+            && key.transport_key(lane.remote_interface).is_none()
+            && (1..=if self.rails.len() == 1 { lane.max_payload } else { frame::GRAIN }).contains(&access.len)
+            && lane.try_write(ports, access)
     }
 
     /// Whether there is that much credit, and a message would overtake nothing.
@@ -120,41 +171,5 @@ impl Peer {
     fn is_clear_for(&self, epoch: Epoch, class: Class, credit: usize) -> bool {
         // A peer that is not busy has nothing waiting. One that has failed is busy until its lanes are gone.
         !self.busy && self.order.is_calm(epoch) && self.credits.balance(class) >= credit
-    }
-}
-
-#[inline(always)]
-fn send<T>(lane: &mut Lane, ports: &mut Ports, kind: u8, head: T, header: &[u8], bytes: RawBytes<'_>) -> bool
-where
-    T: IntoBytes + Immutable + Copy,
-{
-    if size_of::<Head<T>>() + header.len() + bytes.len() <= MAX_SHORT
-        && let Some(cell) = lane.free_cell(ports)
-    {
-        match header {
-            [] => cell.fill((Head(kind, head), bytes)),
-            _ => cell.fill((Head(kind, head), (RawBytes::from(header), bytes))),
-        }
-        return true;
-    }
-    send_parts(lane, ports, kind, head, header, bytes)
-}
-
-#[inline(never)]
-fn send_parts<T>(
-    lane: &mut Lane,
-    ports: &mut Ports,
-    kind: u8,
-    head: T,
-    header: &[u8],
-    bytes: RawBytes<'_>,
-) -> bool
-where
-    T: IntoBytes + Immutable,
-{
-    let head = Head(kind, head);
-    match header {
-        [] => lane.try_frame(ports, &[head.raw(), bytes]),
-        _ => lane.try_frame(ports, &[head.raw(), header.into(), bytes]),
     }
 }

@@ -53,7 +53,7 @@ pub fn queue_gather(lane: &mut Lane, region: RegionId, rows: RawBytes<'_>) -> Re
 }
 
 impl Effects<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn resolve(&mut self, target: Target, len: usize, alignment: usize) -> Option<*mut u8> {
         // Whoever sees this write must also see those of the frames before it.
         fence(Ordering::Release);

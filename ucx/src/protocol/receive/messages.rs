@@ -8,7 +8,7 @@ use crate::error::Error;
 use crate::memory::{RawBytes, Store};
 use crate::protocol::credit::{self, Class, OFFER_PRICE};
 use crate::protocol::exchange::{Claim, Task, Terms};
-use crate::protocol::frame::{self, MessageHead, ParcelHead};
+use crate::protocol::frame::{self, Head, MessageHead, ParcelHead};
 use crate::protocol::lane::Io;
 use crate::protocol::ledger::Ticket;
 use crate::protocol::mailbox::Enclosure;
@@ -17,9 +17,11 @@ use crate::protocol::requests::Received;
 use crate::protocol::tag_queue::NodeId;
 use crate::protocol::tags::{Arrival, Body, Receive, TINY, Taker, check_fit};
 use crate::protocol::{MAX_HEADER, MAX_PARKED};
+use crate::transport::Annex;
 
 const UNKNOWN_CLASS: Violation = "a message is of an unknown class";
 const TOO_LONG: Violation = "a message is too long";
+const MISMEASURED: Violation = "a message is not as long as it said";
 const NO_MEMORY: Violation =
     "it sent eagerly a message for which there is no memory; lower UCX_RNDV_THRESH there";
 
@@ -107,12 +109,33 @@ fn take_bytes(bytes: &mut RawBytes<'_>, len: usize) -> Result<Vec<u8>, Violation
     if bytes.skip(len) == len { Ok(taken) } else { Err(SHORT) }
 }
 
+/// Without a receive, the messages after one of `len` bytes would be copied aside. For tiny ones that is cheaper than
+/// a pause, unless the program waits for the one that has just come.
+#[inline]
+pub fn wants_pause(out_of_receives: bool, is_awaited: bool, len: usize) -> bool {
+    out_of_receives && (is_awaited || len > TINY)
+}
+
+/// Checks an active message of which `body_len` bytes have come, and charges the peer for it.
+#[inline(always)]
+fn admit_active(peer: &mut Peer, head: MessageHead, body_len: usize) -> Result<Class, Violation> {
+    let class =
+        Class::of_message(head.class()).filter(|&class| class != Class::Tagged).ok_or(UNKNOWN_CLASS)?;
+    if head.header_len() > MAX_HEADER || head.body_len() > MAX_HEADER + MAX_PARKED {
+        return Err(TOO_LONG);
+    }
+    if body_len != head.body_len() {
+        return Err(MISMEASURED);
+    }
+    charge(peer, class, credit::price(class, body_len))?;
+    peer.references += 1;
+    Ok(class)
+}
+
 impl Effects<'_> {
-    /// Without a receive, the messages after one of `len` bytes would be copied aside. For tiny ones that is
-    /// cheaper than a pause, unless the program waits for the one that has just come.
     #[inline]
     fn pause_if(&mut self, out_of_receives: bool, len: usize) {
-        self.wants_pause = out_of_receives && (self.is_awaited || len > TINY);
+        self.wants_pause = wants_pause(out_of_receives, self.is_awaited, len);
     }
 
     #[inline(always)]
@@ -122,18 +145,25 @@ impl Effects<'_> {
         head: MessageHead,
         body: RawBytes<'_>,
     ) -> Result<(), Violation> {
-        let class =
-            Class::of_message(head.class()).filter(|&class| class != Class::Tagged).ok_or(UNKNOWN_CLASS)?;
-        if head.header_len() > MAX_HEADER || head.body_len() > MAX_HEADER + MAX_PARKED {
-            return Err(TOO_LONG);
-        }
-        if body.len() != head.body_len() {
-            return Err("a message is not as long as it said");
-        }
-        charge(peer, class, credit::price(class, body.len()))?;
-        peer.references += 1;
+        let class = admit_active(peer, head, body.len())?;
         self.mailbox.park(class, peer.id, head, body);
         self.wants_pause = self.expects_no_more;
+        Ok(())
+    }
+
+    /// Only the payload of an active message may come in an annex.
+    pub(super) fn annexed_message(
+        &mut self,
+        peer: &mut Peer,
+        mut front: RawBytes<'_>,
+        annex: Annex,
+    ) -> Result<(), Violation> {
+        let Head(kind, head) = front.take::<Head<MessageHead>>().ok_or(SHORT)?;
+        if kind != frame::MESSAGE || front.len() != head.header_len() {
+            return Err(MISMEASURED);
+        }
+        let class = admit_active(peer, head, front.len() + annex.raw().len())?;
+        self.mailbox.park_enclosed(class, peer.id, head.id(), front, Enclosure::Annexed(annex));
         Ok(())
     }
 
@@ -317,7 +347,7 @@ impl Effects<'_> {
                     class,
                     peer.id,
                     received.tag as u8,
-                    &header,
+                    header[..].into(),
                     Enclosure::Stored(store),
                 );
             }
@@ -364,7 +394,7 @@ impl Effects<'_> {
         } else {
             let payload = Enclosure::Offered { arrival: self.exchange.tags.keep_aside(arrival), len };
             peer.references += 1;
-            self.mailbox.park_enclosed(class, peer.id, tag as u8, header, payload);
+            self.mailbox.park_enclosed(class, peer.id, tag as u8, header.into(), payload);
         }
         Ok(())
     }

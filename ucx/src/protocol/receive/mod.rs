@@ -19,7 +19,9 @@ use super::requests::Requests;
 use crate::error::{Error, Result};
 use crate::logging::emit;
 use crate::memory::{RawBytes, RawSink, Regions};
-use crate::transport::{Arrivals, Attributes, Inbox, Landing, LinkId, Pace, Registrar, Session, Station};
+use crate::transport::{
+    Annex, Arrivals, Attributes, Inbox, Landing, LinkId, Pace, Registrar, Session, Station,
+};
 use accesses::{end_write, open_get, queue_gather, queue_reply};
 pub use messages::Inflow;
 
@@ -143,7 +145,24 @@ impl<'a> Receiver<'a> {
 
     #[inline(never)]
     fn any_frame(&mut self, link: LinkId, frame: RawBytes<'_>) {
-        self.on_lane(link, |effects, peer, lane| effects.apply(peer, lane, frame, None));
+        if self.plain_write(link, frame).is_none() {
+            self.on_lane(link, |effects, peer, lane| effects.apply(peer, lane, frame, None));
+        }
+    }
+
+    /// Applies a put or an update that needs no answer, and so leaves no work. `None` if the frame is anything else.
+    #[inline(always)]
+    fn plain_write(&mut self, link: LinkId, mut bytes: RawBytes<'_>) -> Option<()> {
+        let kind @ (frame::PUT | frame::UPDATE) = bytes.take()? else { return None };
+        let (id, _) = (*self.lanes.get(link)?)?;
+        self.peers.all.get(id).filter(|peer| peer.failure.is_none())?;
+        if kind == frame::UPDATE {
+            return self.effects.update(bytes.take()?).ok()?.map(drop);
+        }
+        let place = self.effects.resolve(bytes.take()?, bytes.len(), 1)?;
+        // SAFETY: `resolve` checked the range, and the effects keep the region in place.
+        unsafe { bytes.copy_to(place) };
+        Some(())
     }
 }
 
@@ -160,7 +179,7 @@ impl Inbox for Receiver<'_> {
     }
 
     fn frames(&mut self, link: LinkId, arrivals: &mut Arrivals<'_>) {
-        if !arrivals.may_pause || self.short_messages(link, arrivals).is_none() {
+        if !arrivals.may_pause || self.series(link, arrivals).is_none() {
             self.any_frames(link, arrivals);
         }
     }
@@ -171,6 +190,10 @@ impl Inbox for Receiver<'_> {
             self.any_frame(link, frame);
         }
         if self.effects.wants_pause { Pace::Pause } else { Pace::Continue }
+    }
+
+    fn annexed_frame(&mut self, link: LinkId, front: RawBytes<'_>, annex: Annex) {
+        self.on_lane(link, |effects, peer, _| effects.annexed_message(peer, front, annex));
     }
 
     fn landing(&mut self, link: LinkId, start: RawBytes<'_>, frame_len: usize) -> Option<Landing> {
@@ -275,6 +298,10 @@ impl Effects<'_> {
             frame::STREAM => self.stream(peer, payload(bytes))?,
             frame::READY => self.ready(peer, bytes.take().ok_or(SHORT)?, bytes)?,
             frame::CHUNK => self.chunk(peer, bytes.take().ok_or(SHORT)?, payload(bytes))?,
+            frame::SHARE => self.share(peer, bytes.take().ok_or(SHORT)?)?,
+            frame::SHARE_OVER => {
+                self.share_over(peer, bytes.take().ok_or(SHORT)?, bytes.take().ok_or(SHORT)?)
+            }
             frame::WRITTEN => self.written(peer, bytes.take().ok_or(SHORT)?)?,
             frame::FINISHED => self.end_offer(peer, bytes.take().ok_or(SHORT)?, false)?,
             frame::WITHDRAWN => self.end_offer(peer, bytes.take().ok_or(SHORT)?, true)?,

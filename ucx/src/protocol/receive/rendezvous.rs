@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{Effects, Payload, UNASKED, Violation};
 use crate::memory::RawBytes;
 use crate::protocol::exchange::{Claim, Intake, Offer, Stage, Task};
-use crate::protocol::frame::{Chunk, Ready, Withdrawal};
+use crate::protocol::frame::{Chunk, Ready, Share, Withdrawal};
 use crate::protocol::ledger::Ticket;
 use crate::protocol::peer::{Peer, Way};
 
@@ -39,6 +39,21 @@ impl Effects<'_> {
         self.answered_offer(peer, ready.offer)?.source.as_ref().ok_or(UNASKED)?;
         self.exchange.tasks.push(Task::Deliver(ready, RawBytes::concat(&[key])));
         Ok(())
+    }
+
+    /// It is no answer: one of those follows.
+    pub(super) fn share(&mut self, peer: &Peer, share: Share) -> Result<(), Violation> {
+        self.exchange.offers.get(share.offer).filter(|offer| offer.peer == peer.id).ok_or(UNASKED)?;
+        self.exchange.tasks.push(Task::WriteShare(share.into()));
+        Ok(())
+    }
+
+    /// If this side's read has failed, the intake has gone on without it.
+    pub(super) fn share_over(&mut self, peer: &Peer, ticket: Ticket, has_worked: u8) {
+        if let Some(intake @ Intake { stage: Stage::Shared, .. }) = self.intake(peer, ticket) {
+            intake.stage = Stage::Reading;
+            self.exchange.tasks.push(Task::EndShare(ticket, has_worked != 0));
+        }
     }
 
     pub(super) fn end_offer(

@@ -1,20 +1,23 @@
-//! The quickest ways in for short messages from a ring: one that comes alone, and a series of active ones.
+//! The quickest ways in for short messages from a ring: one that comes alone, and a series.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use zerocopy::little_endian::U64;
 
-use super::Receiver;
+use super::messages::wants_pause;
+use super::{Effects, Receiver};
 use crate::memory::RawBytes;
 use crate::protocol::PeerId;
-use crate::protocol::credit::{Class, OVERHEAD};
+use crate::protocol::credit::{Class, OVERHEAD, TAGGED_OVERHEAD};
 use crate::protocol::frame::{self, Head, MessageHead};
 use crate::protocol::mailbox::{Batch, Series};
-use crate::transport::{Arrivals, Line, LinkId};
+use crate::transport::{Arrivals, Line, LinkId, Pace};
 
 /// The ring gives cells back after each series, and the first handler waits for its end.
 const LONGEST_SERIES: usize = 64;
+/// A tiny message that comes before its receive is the cheaper kind, so a poll takes a whole ring of them.
+const TAGGED_SERIES: usize = 4;
 
 impl Receiver<'_> {
     /// Deals with the frame of a [glance](crate::transport::Interface::glance), if it is an active or a tagged message
@@ -43,17 +46,22 @@ impl Receiver<'_> {
         Some(())
     }
 
-    /// Parks the messages that are next, as far as they are of one class and nothing is wrong with them. `None`
+    /// Takes the messages that are next, as far as they are of one class and nothing is unusual about them. `None`
     /// if there were none.
     #[inline(always)]
-    pub(super) fn short_messages(&mut self, link: LinkId, arrivals: &mut Arrivals<'_>) -> Option<()> {
-        let class = class_of(arrivals.peek_short()?)?;
+    pub(super) fn series(&mut self, link: LinkId, arrivals: &mut Arrivals<'_>) -> Option<()> {
+        let first = arrivals.peek_short()?;
         let (id, _) = (*self.lanes.get(link)?)?;
         let peer = self.peers.all.get_mut(id).filter(|peer| peer.failure.is_none())?;
-        let credit = peer.credits.peer_balance(class) as isize;
-        let (letters, price) = park(arrivals, self.effects.mailbox.waiting(class), id, class, credit)?;
-        peer.references += letters;
-        peer.credits.charge(class, price);
+        if let Some(class) = class_of(first) {
+            let credit = peer.credits.peer_balance(class) as isize;
+            let (letters, price) = park(arrivals, self.effects.mailbox.waiting(class), id, class, credit)?;
+            peer.references += letters;
+            peer.credits.charge(class, price);
+        } else {
+            let credit = peer.credits.peer_balance(Class::Tagged) as isize;
+            peer.credits.pass(Class::Tagged, match_in_order(arrivals, &mut self.effects, credit)?);
+        }
         if peer.credits.owed {
             self.peers.check_backlog(id);
         }
@@ -76,12 +84,39 @@ fn park(
         #[inline(always)]
         |frame| {
             // SAFETY: `deliver_short` offers whole cells, and no more than there is room for.
-            balance > 0
-                && unsafe { push(&mut series, class, frame) }.map(|price| balance -= price as isize).is_some()
+            balance -= (balance > 0).then(|| unsafe { push(&mut series, class, frame) })?? as isize;
+            Some(Pace::Continue)
         },
     );
     let price = (credit - balance) as usize;
     (letters > 0).then(|| series.end(letters, price)).map(|()| (letters, price))
+}
+
+/// Returns the price of the tagged messages that it has taken, unless there were none.
+#[inline(never)]
+fn match_in_order(arrivals: &mut Arrivals<'_>, effects: &mut Effects<'_>, credit: isize) -> Option<usize> {
+    let (mut balance, is_awaited) = (credit, effects.is_awaited);
+    let (tags, requests) = (&mut effects.exchange.tags, &mut *effects.requests);
+    let mut is_paused = false;
+    for _ in 0..TAGGED_SERIES {
+        let taken = arrivals.deliver_short(
+            LONGEST_SERIES,
+            #[inline(always)]
+            |mut frame| {
+                let (Head(frame::TAGGED, tag), 1..) = (frame.take::<Head<U64>>()?, balance) else {
+                    return None;
+                };
+                let took_last = tags.arrive_in_order(requests, tag.get(), frame)?;
+                balance -= (frame.len() + TAGGED_OVERHEAD) as isize;
+                is_paused = wants_pause(took_last, is_awaited, frame.len());
+                Some(if is_paused { Pace::Pause } else { Pace::Continue })
+            },
+        );
+        if taken < LONGEST_SERIES || is_paused {
+            break;
+        }
+    }
+    (balance < credit).then_some((credit - balance) as usize)
 }
 
 /// The class of what seems to be an active message.

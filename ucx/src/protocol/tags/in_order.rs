@@ -13,8 +13,8 @@ use crate::protocol::credit::TAGGED_OVERHEAD;
 use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::Pattern;
 
-/// Twice what a poll takes from one link.
-const MOST_MESSAGES: usize = 512;
+/// More than one read of a socket brings.
+const MOST_MESSAGES: usize = 4096;
 
 #[derive(Default)]
 pub struct InOrder {
@@ -45,6 +45,10 @@ impl Messages {
     /// There must be room.
     #[inline]
     fn add(&mut self) -> &mut TinyMessage {
+        // Starting over keeps a queue that is mostly short within a few pages.
+        if self.len() == 0 {
+            (self.taken, self.added) = (0, 0);
+        }
         self.added += 1;
         &mut self.slots.get_or_insert_with(Self::empty_slots)[(self.added - 1) % MOST_MESSAGES]
     }

@@ -1,16 +1,20 @@
 //! The frames in a ring, for one poll. The inbox runs the loop over them, so that a frame costs no indirect call.
 
-use super::layout::{Chunks, INLINE, POOLED, Reference, Ring};
-use super::ring::{Consumer, Corrupt};
+use std::sync::Arc;
+
+use super::annex::Annex;
+use super::layout::{ANNEXED, Chunks, INLINE, POOLED, Reference, Ring};
+use super::ring::{Consumer, Corrupt, Record};
 use crate::memory::RawBytes;
-use crate::transport::Pace;
+use crate::transport::{Inbox, LinkId, Pace};
 
 /// One busy link must not keep the others waiting.
 const FRAMES_PER_POLL: usize = 256;
+const CELLS_AHEAD: u64 = 8;
 
 pub struct Arrivals<'a> {
     pub(super) ring: Ring<'a>,
-    pub(super) chunks: &'a Chunks,
+    pub(super) chunks: &'a Arc<Chunks>,
     pub(super) consumer: &'a mut Consumer,
     pub(super) is_corrupt: bool,
     pub(super) doorbell_due: bool,
@@ -21,7 +25,41 @@ pub struct Arrivals<'a> {
 }
 
 impl Arrivals<'_> {
-    /// Hands over the frames in order. Each is valid only during its call.
+    /// There must be a record.
+    #[inline(always)]
+    pub(super) fn give_to(&mut self, link: LinkId, inbox: &mut dyn Inbox) {
+        for _ in 0..FRAMES_PER_POLL {
+            match self.consumer.peek(self.ring) {
+                Ok(Some(record @ Record { tag: ANNEXED, .. })) => {
+                    self.is_corrupt = self.give_annexed(record, link, inbox).is_none();
+                    if self.is_corrupt || (self.may_pause && self.after_silence) {
+                        return;
+                    }
+                }
+                Ok(Some(_)) => {
+                    inbox.frames(link, self);
+                    if self.is_corrupt || self.may_pause {
+                        return;
+                    }
+                }
+                Ok(None) => return,
+                Err(Corrupt) => return self.is_corrupt = true,
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn give_annexed(&mut self, record: Record, link: LinkId, inbox: &mut dyn Inbox) -> Option<()> {
+        // SAFETY: `peek` checked that the body lies inside the ring.
+        let mut front = unsafe { RawBytes::new(self.ring.body(record.cell), record.len) };
+        let annex = Annex::open(self.chunks, front.take()?)?;
+        inbox.annexed_frame(link, front, annex);
+        self.consumer.advance(record);
+        self.doorbell_due |= self.consumer.report(self.ring, false);
+        Some(())
+    }
+
+    /// Hands over the frames in order, up to one that has an annex. Each is valid only during its call.
     #[inline(always)]
     pub fn deliver(&mut self, take: impl FnMut(RawBytes<'_>) -> Pace) {
         self.is_corrupt = self.try_deliver(take).is_err();
@@ -31,7 +69,9 @@ impl Arrivals<'_> {
     fn try_deliver(&mut self, mut take: impl FnMut(RawBytes<'_>) -> Pace) -> Result<(), Corrupt> {
         let ring = self.ring;
         for _ in 0..FRAMES_PER_POLL {
-            let Some(record) = self.consumer.peek(ring)? else { break };
+            let Some(record) = self.consumer.peek(ring)?.filter(|record| record.tag != ANNEXED) else {
+                break;
+            };
             // SAFETY: `peek` checked that the body lies inside the ring.
             let mut frame = unsafe { RawBytes::new(ring.body(record.cell), record.len) };
             if record.tag == POOLED {
@@ -60,17 +100,25 @@ impl Arrivals<'_> {
         Some(unsafe { RawBytes::new(self.ring.body(cell), len) })
     }
 
-    /// Offers frames, at least one and up to `most`, as [`peek_short`](Self::peek_short) gives them, until one is not taken. Returns how
-    /// many were.
+    /// Offers up to `most` frames, as [`peek_short`](Self::peek_short) gives them, until `take` pauses or declines.
+    /// Returns how many it has taken.
     #[inline(always)]
-    pub fn deliver_short(&mut self, most: usize, mut take: impl FnMut(RawBytes<'_>) -> bool) -> usize {
+    pub fn deliver_short(
+        &mut self,
+        most: usize,
+        mut take: impl FnMut(RawBytes<'_>) -> Option<Pace>,
+    ) -> usize {
         let (ring, mut consumer, start) = (self.ring, *self.consumer, self.consumer.position());
         while let Some((cell, len)) = consumer.peek_cell(ring, INLINE)
             // SAFETY: the body lies in that cell.
-            && take(unsafe { RawBytes::new(ring.body(cell), len) })
+            && let Some(pace) = take(unsafe { RawBytes::new(ring.body(cell), len) })
         {
             consumer.advance_cell();
-            if consumer.position() >= start + most as u64 {
+            // From the second on it is probably a stream, whose next cells have been written.
+            if consumer.position() > start + 1 {
+                ring.line(consumer.position() + CELLS_AHEAD).fetch();
+            }
+            if pace == Pace::Pause || consumer.position() >= start + most as u64 {
                 break;
             }
         }

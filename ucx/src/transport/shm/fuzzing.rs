@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use super::layout::{INLINE, MAX_FRAME, POOLED, Ring};
+use super::layout::{ANNEXED, INLINE, MAX_FRAME, POOLED, Ring};
 use super::link::Link;
 use super::outlet::Unpushed;
 use super::pool::Pool;
@@ -17,7 +17,7 @@ struct Toucher;
 
 impl Inbox for Toucher {
     fn frame(&mut self, _: LinkId, mut frame: RawBytes<'_>) -> Pace {
-        assert!(frame.len() <= MAX_FRAME);
+        assert!(frame.len() <= MAX_FRAME + Ring::CELLS * CELL);
         std::hint::black_box(frame.take::<u8>());
         frame.skip(frame.len().saturating_sub(1));
         std::hint::black_box(frame.take::<u8>());
@@ -68,5 +68,9 @@ pub fn run(script: &[u8]) {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let change = |tag: u16| [&[1, 1, 0, 0][..], &tag.to_le_bytes(), &[0; 16], &[2, 3]].concat();
-    vec![[&[0, 12, 0][..], &change(POOLED)].concat(), [&[0, 0, 10][..], &change(INLINE)].concat()]
+    vec![
+        [&[0, 12, 0][..], &change(POOLED)].concat(),
+        [&[0, 20, 0][..], &change(ANNEXED)].concat(),
+        [&[0, 0, 10][..], &change(INLINE)].concat(),
+    ]
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
 use memmap2::MmapRaw;
 
@@ -14,6 +14,7 @@ const RING_LEN: usize = 16 << 10;
 /// Processors fetch cache lines in pairs, so words with different writers stand two lines apart.
 const APART: usize = 128;
 const RING_FILE_LEN: usize = RING_LEN + 3 * APART;
+pub const INVITATIONS: usize = CELL / size_of::<u64>();
 
 /// Longer frames go through the pool.
 pub const MAX_INLINE: usize = RING_LEN / 8;
@@ -21,11 +22,16 @@ pub const MAX_INLINE: usize = RING_LEN / 8;
 pub const CHUNK_LEN: usize = 68 << 10;
 pub const MAX_FRAME: usize = CHUNK_LEN - CELL;
 pub const CHUNKS: usize = 128;
+/// They follow the chunks in the pool's file, and are as long.
+pub const ANNEXES: usize = 32;
+pub const POOL_LEN: usize = (CHUNKS + ANNEXES) * CHUNK_LEN;
 
 /// The tag of a record whose body is the frame.
 pub const INLINE: u16 = 0;
 /// The tag of a record whose body is a [`Reference`].
 pub const POOLED: u16 = 1;
+/// The tag of a record whose body is the index, the ticket and the length of an annex, and then the front of the frame.
+pub const ANNEXED: u16 = 2;
 
 /// A chunk of the sender's pool, and the offset and the length of the frame in it.
 pub type Reference = [u32; 3];
@@ -64,6 +70,12 @@ impl Ring<'_> {
         Line(self.0.addr() + position as usize % Self::CELLS * CELL)
     }
 
+    /// The state of the invitations that the ring's producer has given.
+    pub fn invitations(&self) -> &[AtomicU64; INVITATIONS] {
+        // SAFETY: they are aligned, and fill the last cache line of the mapping, which lives longer than `self`.
+        unsafe { &*self.0.add(RING_FILE_LEN - CELL).cast() }
+    }
+
     #[inline]
     fn word(&self, word: Word) -> &AtomicU64 {
         let offset = match word {
@@ -100,10 +112,26 @@ impl Words for Ring<'_> {
     }
 }
 
-/// The cache line of a cell. It is only a hint, so it may outlive its ring.
+/// A cache line. It is only a hint, so it may outlive its mapping.
 pub struct Line(usize);
 
 impl Line {
+    #[inline(always)]
+    pub fn of<T>(place: &T) -> Self {
+        Self(std::ptr::from_ref(place).addr())
+    }
+
+    /// Starts to read it.
+    #[inline(always)]
+    pub fn fetch(self) {
+        let _line = self.0;
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is only a hint.
+        unsafe {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, readonly, preserves_flags))
+        };
+    }
+
     /// Starts to take it from the peer, for writing.
     #[inline(always)]
     pub fn claim(self) {
@@ -121,7 +149,13 @@ pub struct Chunks(MmapRaw);
 
 impl Chunks {
     pub fn map(file: &OwnedFd) -> Result<Self> {
-        shared_file::map(file, CHUNKS * CHUNK_LEN).map(Self)
+        shared_file::map(file, POOL_LEN).or_else(|_| shared_file::map(file, CHUNKS * CHUNK_LEN)).map(Self)
+    }
+
+    /// A peer whose own file has none would understand neither them nor invitations.
+    #[inline]
+    pub fn has_annexes(&self) -> bool {
+        self.0.len() == POOL_LEN
     }
 
     /// Where a frame starts, if there is such a chunk and the frame lies in it.
@@ -130,5 +164,15 @@ impl Chunks {
         let chunk = chunk as usize;
         (chunk < CHUNKS && len <= MAX_FRAME && offset <= CHUNK_LEN - len)
             .then(|| self.0.as_mut_ptr().wrapping_add(chunk * CHUNK_LEN + offset))
+    }
+
+    /// The word that takes an annex's ticket when it is given back, and where its bytes start, if there is such an
+    /// annex and it holds that many.
+    #[inline]
+    pub fn annex(&self, index: u32, len: usize) -> Option<(&AtomicU32, *mut u8)> {
+        let start = self.0.as_mut_ptr().wrapping_add((CHUNKS + index as usize) * CHUNK_LEN);
+        // SAFETY: the word is aligned and inside the mapping, which lives as long as `self`.
+        (self.has_annexes() && (index as usize) < ANNEXES && len <= CHUNK_LEN - APART)
+            .then(|| unsafe { (AtomicU32::from_ptr(start.cast()), start.add(APART)) })
     }
 }

@@ -1,14 +1,18 @@
 //! One shared-memory link: a ring each way, and a socket that is the doorbell and shows the peer's death.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{self, SendFlags};
-use rustix::process::Pid;
+use rustix::process::{Pid, test_kill_process};
 
 use super::arrivals::Arrivals;
-use super::layout::{Chunks, INLINE, MAX_INLINE, POOLED, Reference, Ring, RingFile};
+use super::invitation::{self, Invitation};
+use super::layout::{ANNEXED, Chunks, INLINE, MAX_INLINE, POOLED, Reference, Ring, RingFile};
 use super::outlet::{self, Outlet, Unpushed};
 use super::pool::{DRAFT_OFFSET, Pool};
 use super::ring::{CELL, Consumer, Corrupt};
@@ -25,13 +29,16 @@ pub struct Link {
     socket: OwnedFd,
     /// The peer, once that has been asked.
     process: Option<Pid>,
+    /// A process of another user may neither keep this one waiting, nor have it write.
+    is_same_user: OnceCell<bool>,
+    invitations_given: u64,
     pub outlet: Outlet,
     /// The file of the outlet's ring, until the peer has been sent it.
     unshared: Option<OwnedFd>,
     /// The chunks in flight, each with the position at which it is free again.
     borrowed: VecDeque<(u64, u32)>,
     /// The peer's ring and pool, once their files have arrived.
-    incoming: Option<(RingFile, Chunks)>,
+    incoming: Option<(RingFile, Arc<Chunks>)>,
     consumer: Consumer,
     /// Polls since the last frame, while the link is among those that are polled.
     pub idle_polls: Option<u32>,
@@ -60,6 +67,8 @@ impl Link {
         let mut link = Self {
             socket,
             process: None,
+            is_same_user: OnceCell::new(),
+            invitations_given: 0,
             outlet: Outlet::new(outgoing, unpushed),
             unshared: Some(file),
             borrowed: VecDeque::new(),
@@ -89,6 +98,52 @@ impl Link {
     pub fn peer_process(&mut self) -> Option<Pid> {
         self.process = self.process.or_else(|| process::at_other_end(&self.socket));
         self.process.filter(|_| process::is_connected(&self.socket))
+    }
+
+    fn may_exchange_invitations(&self) -> bool {
+        self.knows_annexes() && *self.is_same_user.get_or_init(|| process::is_same_user(&self.socket))
+    }
+
+    #[inline]
+    fn knows_annexes(&self) -> bool {
+        self.incoming.as_ref().is_some_and(|(_, theirs)| theirs.has_annexes())
+    }
+
+    pub fn invite(&mut self) -> Option<Invitation> {
+        self.invitations_given += 1;
+        let open = || Invitation::open(self.outlet.parts().1.invitations(), self.invitations_given);
+        self.may_exchange_invitations().then(open)?
+    }
+
+    pub fn withdraw(&self, invitation: Invitation) -> bool {
+        invitation.withdraw(self.outlet.parts().1.invitations())
+    }
+
+    pub fn take_up(
+        &mut self,
+        invitation: Invitation,
+        address: usize,
+        bytes: RawBytes<'_>,
+    ) -> Option<Result<()>> {
+        let host = self.peer_process().filter(|_| self.may_exchange_invitations())?;
+        // SAFETY: the bytes are readable, and the host has asked for the write, which it has not withdrawn.
+        let write = |state| unsafe { process::write(host, address, bytes.as_ptr(), bytes.len(), state) };
+        let outcome = invitation.take_up(self.incoming.as_ref()?.0.ring().invitations(), write)?;
+        Some(outcome.attempting(format_args!("write the memory of process {}", host.as_raw_pid())))
+    }
+
+    /// For a link that is ending. It waits for a write that has begun, which is one system call of the peer.
+    pub fn see_guest_out(&self) {
+        let (_, ring) = self.outlet.parts();
+        while self.invitations_given > 0
+            && self.may_exchange_invitations()
+            && !invitation::withdraw_all(ring.invitations())
+            && process::is_connected(&self.socket)
+            // A child may keep the socket of a dead peer open.
+            && self.process.is_some_and(|guest| test_kill_process(guest).is_ok())
+        {
+            std::thread::sleep(Duration::from_micros(50));
+        }
     }
 
     /// False if there is no room.
@@ -151,6 +206,33 @@ impl Link {
         true
     }
 
+    /// `None` if there is no annex or no room, or if the payload is a draft, which needs no copy here.
+    #[inline]
+    pub fn send_annexed(
+        &mut self,
+        front: [RawBytes<'_>; 2],
+        payload: RawBytes<'_>,
+        pool: &mut Pool,
+    ) -> Option<()> {
+        let (producer, ring) = self.outlet.parts();
+        let len = size_of::<Reference>() + RawBytes::total(&front);
+        if !self.knows_annexes() || len > MAX_INLINE || pool.sealed_at(payload.as_ptr()).is_some() {
+            return None;
+        }
+        let slot = producer.reserve(ring, len)?;
+        let (reference, body) = (pool.annexes.fill(&pool.chunks, payload)?, ring.body(slot.cell));
+        // SAFETY: the slot has room for both.
+        unsafe {
+            body.cast::<Reference>().write(reference);
+            gather(&front, body.add(size_of::<Reference>()));
+        }
+        producer.publish(ring, slot, ANNEXED, len);
+        if producer.glance_at_consumer(ring) {
+            self.ring_doorbell();
+        }
+        Some(())
+    }
+
     /// Returns to the pool the chunks that the peer has read.
     pub fn reclaim(&mut self, pool: &mut Pool) {
         if !self.borrowed.is_empty() {
@@ -200,7 +282,7 @@ impl Link {
             Ok((0, _)) | Err(Errno::CONNRESET) => Err(Error::PeerFailed("it closed the connection".into())),
             Ok((_, files)) => {
                 if let (None, [ring, pool]) = (&self.incoming, &files[..]) {
-                    self.incoming = Some((RingFile::map(ring)?, Chunks::map(pool)?));
+                    self.incoming = Some((RingFile::map(ring)?, Chunks::map(pool)?.into()));
                 }
                 Ok(())
             }
@@ -249,7 +331,7 @@ impl Link {
         let (consumer, is_corrupt, doorbell_due) = (&mut self.consumer, false, false);
         let mut arrivals =
             Arrivals { ring, chunks, consumer, is_corrupt, doorbell_due, may_pause, after_silence };
-        inbox.frames(link, &mut arrivals);
+        arrivals.give_to(link, inbox);
         let Arrivals { is_corrupt, doorbell_due, .. } = arrivals;
         if doorbell_due {
             self.ring_doorbell();

@@ -3,9 +3,11 @@
 //! Only links that were busy lately are polled. The others doze until their doorbell rings, so idle peers
 //! cost nothing.
 
+mod annex;
 mod arrivals;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod invitation;
 mod layout;
 mod link;
 mod outlet;
@@ -25,12 +27,14 @@ use super::{
 };
 use crate::error::Result;
 use crate::memory::RawBytes;
+pub use annex::{Annex, MIN_ANNEX};
 pub use arrivals::Arrivals;
+pub use invitation::Invitation;
 pub use layout::Line;
 use layout::MAX_FRAME;
 use link::Link;
 use outlet::Unpushed;
-pub use outlet::{FreeCell, MAX_SHORT, Outlet};
+pub use outlet::{MAX_SHORT, Outlet};
 use pool::Pool;
 
 /// About as long as the doorbell would take, many times over.
@@ -98,6 +102,7 @@ impl ShmInterface {
     fn forget(&mut self, link: LinkId) {
         // That empties the list of unpushed links.
         self.push();
+        self.links.channel(link).inspect(|channel| channel.see_guest_out());
         if self.links.channel(link).is_some_and(|channel| !channel.wind_up(&mut self.pool)) {
             self.retired.extend(self.links.retire(link));
         }
@@ -168,6 +173,14 @@ impl ShmInterface {
     }
 }
 
+impl Drop for ShmInterface {
+    fn drop(&mut self) {
+        if self.links.was_made_here() {
+            self.links.channels().for_each(|(_, channel)| channel.see_guest_out());
+        }
+    }
+}
+
 impl Interface for ShmInterface {
     fn address(&self) -> Vec<u8> {
         Vec::new()
@@ -185,6 +198,15 @@ impl Interface for ShmInterface {
         let Some(channel) = self.links.channel(link) else { return Sent::Full };
         if !channel.send(parts, &mut self.pool) {
             return self.try_harder(link, parts);
+        }
+        channel.outlet.note_unpushed(link);
+        Sent::Accepted
+    }
+
+    fn send_annexed(&mut self, link: LinkId, front: [RawBytes<'_>; 2], payload: RawBytes<'_>) -> Sent {
+        let Some(channel) = self.links.channel(link) else { return Sent::Full };
+        if channel.send_annexed(front, payload, &mut self.pool).is_none() {
+            return Sent::Full;
         }
         channel.outlet.note_unpushed(link);
         Sent::Accepted
@@ -208,6 +230,24 @@ impl Interface for ShmInterface {
 
     fn peer_process(&mut self, link: LinkId) -> Option<Pid> {
         self.links.channel(link)?.peer_process()
+    }
+
+    fn invite(&mut self, link: LinkId) -> Option<Invitation> {
+        self.links.channel(link)?.invite()
+    }
+
+    fn withdraw(&mut self, link: LinkId, invitation: Invitation) -> bool {
+        self.links.channel(link).is_none_or(|channel| channel.withdraw(invitation))
+    }
+
+    fn take_up(
+        &mut self,
+        link: LinkId,
+        invitation: Invitation,
+        address: usize,
+        bytes: RawBytes<'_>,
+    ) -> Option<Result<()>> {
+        self.links.channel(link)?.take_up(invitation, address, bytes)
     }
 
     fn push(&mut self) {

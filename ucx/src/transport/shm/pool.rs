@@ -3,7 +3,8 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
-use super::layout::{CHUNK_LEN, CHUNKS, Chunks, MAX_FRAME, MAX_INLINE};
+use super::annex::Annexes;
+use super::layout::{CHUNK_LEN, CHUNKS, Chunks, MAX_FRAME, MAX_INLINE, POOL_LEN};
 use crate::error::Result;
 use crate::sys::shared_file;
 
@@ -22,6 +23,7 @@ struct Use {
 
 pub struct Pool {
     pub chunks: Chunks,
+    pub annexes: Annexes,
     /// A stack, so that few pages are ever touched.
     free: Vec<u32>,
     uses: [Use; CHUNKS],
@@ -31,9 +33,9 @@ pub struct Pool {
 
 impl Pool {
     pub fn create() -> Result<Self> {
-        let file = shared_file::create("ucx-pool", CHUNKS * CHUNK_LEN)?;
+        let file = shared_file::create("ucx-pool", POOL_LEN)?;
         let (chunks, free) = (Chunks::map(&file)?, (0..CHUNKS as u32).rev().collect());
-        Ok(Self { chunks, free, uses: [Use::default(); CHUNKS], lent: 0, file })
+        Ok(Self { chunks, annexes: Annexes::default(), free, uses: [Use::default(); CHUNKS], lent: 0, file })
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {

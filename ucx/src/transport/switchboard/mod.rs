@@ -47,7 +47,8 @@ struct Line<C> {
 
 enum LineState<C> {
     Calling(Box<Call>),
-    Open(C),
+    /// With whether it is in the poller.
+    Open(C, bool),
     Failed,
 }
 
@@ -148,6 +149,11 @@ impl<C: AsFd> Switchboard<C> {
         self.own_addresses.is_empty() || called().is_some_and(|address| self.own_addresses.contains(&address))
     }
 
+    /// False in a forked child.
+    pub fn was_made_here(&self) -> bool {
+        self.birthplace.is_here()
+    }
+
     pub fn local_address(&self) -> Result<SocketAddrAny> {
         net::getsockname(&self.listener).attempting("learn the listener's address")
     }
@@ -165,21 +171,21 @@ impl<C: AsFd> Switchboard<C> {
     #[inline]
     pub fn channel(&mut self, link: LinkId) -> Option<&mut C> {
         match &mut self.lines.get_mut(link)?.state {
-            LineState::Open(channel) => Some(channel),
+            LineState::Open(channel, _) => Some(channel),
             _ => None,
         }
     }
 
     pub fn channels(&mut self) -> impl Iterator<Item = (LinkId, &mut C)> {
         self.lines.iter_mut().filter_map(|(link, line)| match &mut line.state {
-            LineState::Open(channel) => Some((link, channel)),
+            LineState::Open(channel, _) => Some((link, channel)),
             _ => None,
         })
     }
 
     /// Says whether room to write makes the link ready.
     pub fn watch_writable(&self, link: LinkId, writable: bool) {
-        if let LineState::Open(channel) = &self.lines[link].state {
+        if let LineState::Open(channel, true) = &self.lines[link].state {
             self.poller.update(channel, link as u64, writable);
         }
     }
@@ -187,12 +193,26 @@ impl<C: AsFd> Switchboard<C> {
     /// Gives the channel of an established link away. Further calls of that party get no answer.
     pub fn hand_over(&mut self, link: LinkId) -> Option<C> {
         self.channel(link)?;
-        let LineState::Open(channel) = std::mem::replace(&mut self.lines[link].state, LineState::Failed)
-        else {
-            return None;
-        };
-        self.poller.remove(&channel);
-        Some(channel)
+        self.unwatch(link);
+        match std::mem::replace(&mut self.lines[link].state, LineState::Failed) {
+            LineState::Open(channel, _) => Some(channel),
+            _ => None,
+        }
+    }
+
+    /// Takes a link out of the poller, so that it is never ready.
+    pub fn unwatch(&mut self, link: LinkId) {
+        if let LineState::Open(channel, is_watched @ true) = &mut self.lines[link].state {
+            self.poller.remove(channel);
+            *is_watched = false;
+        }
+    }
+
+    /// Undoes `unwatch`, and returns whether the kernel let it.
+    pub fn watch(&mut self, link: LinkId) -> bool {
+        let LineState::Open(channel, is_watched @ false) = &mut self.lines[link].state else { return true };
+        *is_watched = self.poller.add(channel, link as u64).is_ok();
+        *is_watched
     }
 
     /// Like `hand_over`, and tells the peer that the link has ended. Until the channel is
@@ -234,12 +254,10 @@ impl<C: AsFd> Switchboard<C> {
     }
 
     fn hang_up(&mut self, link: LinkId) {
+        self.unwatch(link);
         match std::mem::replace(&mut self.lines[link].state, LineState::Failed) {
             LineState::Calling(call) => self.stop_ringing(&call, None),
-            LineState::Open(channel) => {
-                self.poller.remove(&channel);
-                disconnect(&channel);
-            }
+            LineState::Open(channel, _) => disconnect(&channel),
             LineState::Failed => {}
         }
         let remote = self.lines[link].remote;
@@ -385,7 +403,7 @@ impl<C: AsFd> Switchboard<C> {
             self.poller.add(&channel, link as u64).attempting("watch a socket").map(|()| channel)
         });
         match channel {
-            Ok(channel) => self.lines[link].state = LineState::Open(channel),
+            Ok(channel) => self.lines[link].state = LineState::Open(channel, true),
             Err(error) => self.fail(link, &error.to_string(), client.inbox),
         }
     }

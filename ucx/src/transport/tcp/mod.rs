@@ -7,6 +7,7 @@ mod writer;
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::switchboard::Switchboard;
@@ -33,6 +34,9 @@ const MAX_FRAME: usize = (1 << 20) + 64;
 const MAX_NETWORK_FRAME: usize = (256 << 10) + 64;
 /// Up to this many links are polled by reading them, which saves a system call for each message.
 const MAX_READ_DIRECTLY: usize = 2;
+/// Links that are read directly leave the poller after this many reads with no sleep between. For a member, the kernel
+/// does more work on every packet.
+const READS_BEFORE_UNWATCHING: u32 = 64;
 /// Many such frames share one system call.
 const MAX_SHORT: usize = 8 << 10;
 /// The nanoseconds that sending on a socket takes.
@@ -118,6 +122,7 @@ impl Transport for Tcp {
             written: Vec::new(),
             ready: Vec::new(),
             scratch: Vec::new(),
+            direct_reads: 0,
         }))
     }
 }
@@ -151,6 +156,8 @@ struct TcpInterface {
     ready: Vec<LinkId>,
     /// One receive buffer for all links.
     scratch: Vec<u8>,
+    /// The fruitful ones since all links were last watched.
+    direct_reads: u32,
 }
 
 fn decode_address(bytes: &[u8]) -> Option<SocketAddr> {
@@ -202,6 +209,39 @@ impl TcpInterface {
     }
 }
 
+impl TcpInterface {
+    fn read_directly(&mut self, inbox: &mut dyn Inbox) -> bool {
+        let mut happened = false;
+        for index in 0..self.known.len() {
+            happened |= self.read(self.known[index], inbox);
+        }
+        if happened && self.direct_reads < READS_BEFORE_UNWATCHING {
+            self.direct_reads += 1;
+            if self.are_links_unwatched() {
+                for &link in &self.known {
+                    self.links.channel(link).into_iter().for_each(|stream| stream.watching_writable = false);
+                    self.links.unwatch(link);
+                }
+            }
+        }
+        happened
+    }
+
+    fn are_links_unwatched(&self) -> bool {
+        self.direct_reads == READS_BEFORE_UNWATCHING
+    }
+
+    /// False if the kernel has no room for that at the moment.
+    fn watch_all(&mut self) -> bool {
+        let are_watched =
+            !self.are_links_unwatched() || self.known.iter().all(|&link| self.links.watch(link));
+        if are_watched {
+            self.direct_reads = 0;
+        }
+        are_watched
+    }
+}
+
 impl Interface for TcpInterface {
     fn address(&self) -> Vec<u8> {
         [&self.address.port().to_le_bytes()[..], &encode_ip(self.address.ip())].concat()
@@ -234,17 +274,22 @@ impl Interface for TcpInterface {
         self.write(link, parts, 1)
     }
 
+    fn append(&mut self, link: LinkId, len: usize) -> Option<NonNull<u8>> {
+        self.links.channel(link).filter(|stream| stream.written)?.writer.room(len)
+    }
+
     fn push(&mut self) {
         self.write_out();
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox, effort: Effort) -> bool {
         let mut happened = !self.written.is_empty() && self.write_out();
-        if effort != Effort::Thorough && self.known.len() <= MAX_READ_DIRECTLY {
-            for index in 0..self.known.len() {
-                happened |= self.read(self.known[index], inbox);
-            }
-            return happened;
+        let are_few = self.known.len() <= MAX_READ_DIRECTLY;
+        if effort != Effort::Thorough && are_few {
+            return happened | self.read_directly(inbox);
+        }
+        if self.are_links_unwatched() && (are_few || !self.watch_all()) {
+            happened |= self.read_directly(inbox);
         }
         let mut establish = |socket| {
             let (reader, writer) = Default::default();
@@ -258,6 +303,9 @@ impl Interface for TcpInterface {
     }
 
     fn arm(&mut self) -> bool {
+        if !self.watch_all() {
+            return false;
+        }
         for &link in &self.written {
             if let Some(stream) = self.links.channel(link)
                 && stream.writer.holds_output()

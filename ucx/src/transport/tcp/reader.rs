@@ -11,13 +11,15 @@ use crate::memory::RawBytes;
 use crate::transport::liveness::CUT_OFF;
 use crate::transport::{FRAME_START, Inbox, LinkId};
 
-const SCRATCH: usize = 64 << 10;
+/// Holds the longest active message that is parked, which has no landing.
+const SCRATCH: usize = 68 << 10;
 /// After a landing, just enough is read to show where the next frame belongs.
 const LOOK_AHEAD: usize = LENGTH_PREFIX + FRAME_START;
 /// With less than this to come, a frame is gathered and copied.
 const WORTH_LANDING: usize = 4 << 10;
 /// One busy link must not keep the others waiting.
 const READS_PER_POLL: usize = 8;
+const FRAMES_PER_POLL: usize = 256;
 
 #[derive(Default)]
 pub struct Reader {
@@ -62,9 +64,9 @@ impl Reader {
                 Err(Errno::TIMEDOUT) => return Err(CUT_OFF.into()),
                 Err(cause) => return Err(describe(cause)),
             };
-            self.parse(&scratch[..in_scratch], link, inbox)?;
+            let frames = self.parse(&scratch[..in_scratch], link, inbox)?;
             // A short read has emptied the socket, and asking again would cost a system call.
-            if arrived < SCRATCH && self.landing.is_none() {
+            if (arrived < SCRATCH || frames >= FRAMES_PER_POLL) && self.landing.is_none() {
                 break;
             }
         }
@@ -99,9 +101,10 @@ impl Reader {
         Ok((read, read.saturating_sub(missing)))
     }
 
-    fn parse(&mut self, mut bytes: &[u8], link: LinkId, inbox: &mut dyn Inbox) -> Result<(), Failure> {
+    /// Returns how many frames lay wholly in `bytes`.
+    fn parse(&mut self, mut bytes: &[u8], link: LinkId, inbox: &mut dyn Inbox) -> Result<usize, Failure> {
         if bytes.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         while !self.partial.is_empty() && !bytes.is_empty() {
             let missing = wire_len(&self.partial)? - self.partial.len();
@@ -113,9 +116,10 @@ impl Reader {
                 self.partial.clear();
             }
         }
+        let mut frames = 0;
         while let Some((frame, rest)) = bytes.split_at_checked(wire_len(bytes)?) {
             inbox.frame(link, frame[LENGTH_PREFIX..].into());
-            bytes = rest;
+            (bytes, frames) = (rest, frames + 1);
         }
         let unfinished = if self.partial.is_empty() { bytes } else { &self.partial };
         match begin_landing(unfinished, link, inbox)? {
@@ -126,7 +130,7 @@ impl Reader {
             }
             None => RawBytes::from(bytes).append_to(&mut self.partial),
         }
-        Ok(())
+        Ok(frames)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Turning frames into as few system calls as latency allows.
 
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::ptr::NonNull;
 
 use rustix::io::Errno;
 use rustix::net::{self, SendFlags, Shutdown};
@@ -51,6 +52,22 @@ impl Writer {
             }
         }
         Sent::Accepted
+    }
+
+    /// Room for a frame of `len` bytes, if `send` would only copy it there.
+    #[inline(always)]
+    pub fn room(&mut self, len: usize) -> Option<NonNull<u8>> {
+        let (start, end) = (self.buffer.len(), self.buffer.len() + LENGTH_PREFIX + len);
+        if len >= UNCOPIED || end >= BATCH || end > self.buffer.capacity() || self.congested || self.broken {
+            return None;
+        }
+        // SAFETY: the capacity suffices, and the caller initialises what follows the prefix.
+        unsafe {
+            let prefix = NonNull::new_unchecked(self.buffer.as_mut_ptr().add(start));
+            prefix.cast::<[u8; LENGTH_PREFIX]>().write((len as u32).to_le_bytes());
+            self.buffer.set_len(end);
+            Some(prefix.add(LENGTH_PREFIX))
+        }
     }
 
     /// The parts have `len` bytes in all.

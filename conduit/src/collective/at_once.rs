@@ -1,0 +1,76 @@
+//! Small reductions that find their team's board free. They skip the steps of an `async` collective, which would take
+//! longer than the cache lines do to cross.
+
+use std::sync::Arc;
+
+use super::block::Block;
+use super::board::{Board, SMALL, WORD};
+use super::operator::Operator;
+use super::seat::{Seat, Turn};
+use crate::error::Result;
+use crate::event::Event;
+
+/// A reduction to all that can use the board now.
+#[derive(Clone, Copy)]
+pub struct AtOnce<'a> {
+    seat: &'a Arc<Seat>,
+    board: &'a Board,
+    turn: Turn,
+}
+
+impl<'a> AtOnce<'a> {
+    #[inline(always)]
+    pub fn new(seat: &'a Arc<Seat>, turn: Turn) -> Option<Self> {
+        let board = (turn.signature.len <= SMALL).then(|| seat.free_board(turn))??;
+        Some(Self { seat, board, turn })
+    }
+
+    /// Returns the barrier to wait for, unless all have arrived.
+    #[inline(always)]
+    fn contribute(self, source: Block) -> Result<Option<u64>> {
+        match source.len {
+            // With the length known, the loops and the copies fold.
+            WORD => self.board.write_note(source.part(0, WORD)),
+            _ => self.board.write_note(source),
+        }
+        self.board.arrive(self.turn.signature).inspect_err(|_| self.seat.end(self.turn))
+    }
+
+    #[inline(always)]
+    fn finish(self, target: Block, operator: &impl Operator) {
+        match target.len {
+            WORD => self.board.combine_notes(self.board.size, target.part(0, WORD), operator),
+            _ => self.board.combine_notes(self.board.size, target, operator),
+        }
+        self.seat.end(self.turn);
+    }
+
+    #[inline(always)]
+    pub fn reduce(self, source: Block, target: Block, operator: &impl Operator) -> Result<()> {
+        if let Some(barrier) = self.contribute(source)? {
+            self.seat.wait_on(self.board, barrier);
+        }
+        self.finish(target, operator);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn start_reduce(
+        self,
+        source: Block,
+        target: Block,
+        operator: impl Operator + 'static,
+    ) -> Result<Event> {
+        if self.contribute(source)?.is_none() {
+            self.finish(target, &operator);
+            return Ok(Event::COMPLETE);
+        }
+        let (seat, turn) = (self.seat.clone(), self.turn);
+        self.seat.leave(turn, async move {
+            // Entering waits for the last barrier, which is this reduction's.
+            let board = seat.enter(turn).await?.sole_board().expect("the reduction began on it");
+            board.combine_notes(board.size, target, &operator);
+            Ok(())
+        })
+    }
+}
