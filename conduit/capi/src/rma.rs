@@ -23,6 +23,10 @@ pub enum Completion {
     Unconfirmed,
 }
 
+// The names of the calls, by their completion.
+const PUTS: [&str; 4] = ["gex_RMA_PutBlocking", "gex_RMA_PutNB", "gex_RMA_PutNBI", "gasnet_memset"];
+const GETS: [&str; 3] = ["gex_RMA_GetBlocking", "gex_RMA_GetNB", "gex_RMA_GetNBI"];
+
 /// An `lc_opt`: one of three constants, or where to store the event of local completion.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
@@ -105,8 +109,7 @@ pub unsafe extern "C" fn culvert_gex_put(
     local: LocalCompletion,
     completion: Completion,
 ) -> Handle {
-    let call =
-        ["gex_RMA_PutBlocking", "gex_RMA_PutNB", "gex_RMA_PutNBI", "gasnet_memset"][completion as usize];
+    let call = PUTS[completion as usize];
     let put = || {
         let (window, offset) = resolve(tm, rank, dest, source, len)?;
         // SAFETY: the crate's contract.
@@ -136,7 +139,7 @@ pub unsafe extern "C" fn culvert_gex_get(
     if len == 0 {
         return Handle::INVALID;
     }
-    or_fail(["gex_RMA_GetBlocking", "gex_RMA_GetNB", "gex_RMA_GetNBI"][completion as usize], || {
+    or_fail(GETS[completion as usize], || {
         let (window, offset) = resolve(tm, rank, source, dest, len)?;
         // SAFETY: the crate's contract.
         completion.of_read(tm, window, unsafe { window.start_get(offset, dest, len) }?, GET)
@@ -144,9 +147,17 @@ pub unsafe extern "C" fn culvert_gex_get(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn culvert_gex_copy_long(dest: *mut u8, source: *const u8, len: usize, is_put: c_int) {
-    let (call, local) =
-        if is_put != 0 { ("gex_RMA_Put*", source) } else { ("gex_RMA_Get*", dest.cast_const()) };
+pub unsafe extern "C" fn culvert_gex_copy_long(
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    is_put: c_int,
+    completion: Completion,
+) {
+    let (call, local) = match is_put {
+        0 => (GETS[completion as usize], dest.cast_const()),
+        _ => (PUTS[completion as usize], source),
+    };
     or_fail(call, || match local.is_null() {
         true => Err(null_array("local buffer", len)),
         false => check_on_host("local buffer", local, len),

@@ -18,7 +18,7 @@ gex_Event_t culvert_gex_put(gex_TM_t tm, gex_Rank_t rank, void *dest, const void
                             gex_Event_t *local_completion, int completion);
 gex_Event_t culvert_gex_get(gex_TM_t tm, gex_Rank_t rank, void *dest, const void *source, size_t size,
                             int completion);
-void culvert_gex_copy_long(void *dest, const void *source, size_t size, int is_put);
+void culvert_gex_copy_long(void *dest, const void *source, size_t size, int is_put, int completion);
 void culvert_gex_refuse_value(size_t size) GASNETT_NORETURN;
 
 /* Finds a peer's bytes in this process. False if the library has to deal with the access. */
@@ -42,12 +42,13 @@ CULVERT_GEX_INLINE void culvert_gex_copy_two_words(char *dest_, const char *sour
 }
 
 /* A word is moved whole, so that a peer never sees half of it. */
-CULVERT_GEX_INLINE void culvert_gex_copy(void *dest_, const void *source_, size_t size_, int is_put_) {
+CULVERT_GEX_INLINE void culvert_gex_copy(void *dest_, const void *source_, size_t size_, int is_put_,
+                                         int completion_) {
     /* The compiler must take no access for one that it has made already. */
     __asm__ __volatile__("" : "+r"(dest_), "+r"(source_) : : "memory");
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
     if_pt (size_ == 8) memcpy(dest_, source_, 8);
-    else if (size_ > CULVERT_GEX_MAX_INLINE) culvert_gex_copy_long(dest_, source_, size_, is_put_);
+    else if (size_ > CULVERT_GEX_MAX_INLINE) culvert_gex_copy_long(dest_, source_, size_, is_put_, completion_);
     else if (size_ > 16) memmove(dest_, source_, size_);
     else if (size_ > 8) culvert_gex_copy_two_words((char *)dest_, (const char *)source_, size_ - 8);
     else if (size_ == 4) memcpy(dest_, source_, 4);
@@ -69,7 +70,7 @@ CULVERT_GEX_INLINE gex_Event_t culvert_gex_put_inline(gex_TM_t tm_, gex_Rank_t r
     char *mapped_;
     if_pf (!culvert_gex_find(tm_, rank_, dest_, size_, &mapped_))
         return culvert_gex_put(tm_, rank_, dest_, source_, size_, local_, completion_);
-    culvert_gex_copy(mapped_, source_, size_, 1);
+    culvert_gex_copy(mapped_, source_, size_, 1, completion_);
     culvert_gex_source_is_free(local_);
     return GEX_EVENT_INVALID;
 }
@@ -79,7 +80,7 @@ CULVERT_GEX_INLINE gex_Event_t culvert_gex_get_inline(gex_TM_t tm_, gex_Rank_t r
     char *mapped_;
     if_pf (!culvert_gex_find(tm_, rank_, source_, size_, &mapped_))
         return culvert_gex_get(tm_, rank_, dest_, source_, size_, completion_);
-    culvert_gex_copy(dest_, mapped_, size_, 0);
+    culvert_gex_copy(dest_, mapped_, size_, 0, completion_);
     return GEX_EVENT_INVALID;
 }
 

@@ -28,6 +28,14 @@ impl Arrivals<'_> {
     /// There must be a record.
     #[inline(always)]
     pub(super) fn give_to(&mut self, link: LinkId, inbox: &mut dyn Inbox) {
+        match self.may_pause && self.peek_short().is_some() {
+            true => inbox.frames(link, self),
+            false => self.give_any_to(link, inbox),
+        }
+    }
+
+    #[inline(never)]
+    fn give_any_to(&mut self, link: LinkId, inbox: &mut dyn Inbox) {
         for _ in 0..FRAMES_PER_POLL {
             match self.consumer.peek(self.ring) {
                 Ok(Some(record @ Record { tag: ANNEXED, .. })) => {
