@@ -69,6 +69,14 @@ fn teams_are_told_apart_and_hosts_are_named() {
 }
 
 #[test]
+fn a_small_reduction_is_not_taken_for_a_barrier() {
+    assert_eq!(
+        explanation(&quit(stuck(oshrun(3), "sum")))[1],
+        "ranks 0, 2: in a reduction of 8 bytes to all (of all ranks); missing: rank 1"
+    );
+}
+
+#[test]
 fn a_timeout_explains_a_start_that_never_ends() {
     let outcome =
         stuck(oshrun(3).args(["--timeout", "1.5"]), "init").finish().expect_message(124, &["--timeout"]);

@@ -7,6 +7,7 @@ use super::block::Block;
 use super::board::{Board, SMALL, WORD};
 use super::operator::Operator;
 use super::seat::{Seat, Turn};
+use super::waiting::InCollective;
 use crate::error::Result;
 use crate::event::Event;
 
@@ -48,7 +49,7 @@ impl<'a> AtOnce<'a> {
     #[inline(always)]
     pub fn reduce(self, source: Block, target: Block, operator: &impl Operator) -> Result<()> {
         if let Some(barrier) = self.contribute(source)? {
-            self.seat.wait_on(self.board, barrier);
+            self.board.wait(self.seat.ranks(), || InCollective::of(self.seat, self.turn, true), barrier);
         }
         self.finish(target, operator);
         Ok(())

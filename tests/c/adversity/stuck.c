@@ -37,6 +37,10 @@ int main(int argc, char **argv) {
         if (me == 1) return 0;
         shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 0);
     }
+    ON("sum") {
+        if (me == 1) compute();
+        shmem_long_sum_reduce(SHMEM_TEAM_WORLD, heap, &flag, 1);
+    }
     ON("roots") shmem_long_broadcast(SHMEM_TEAM_WORLD, heap, &flag, 1, next);
     shmem_barrier_all();
     return end();

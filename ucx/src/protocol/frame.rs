@@ -78,7 +78,7 @@ pub const GATHERED: u8 = 30;
 pub const STAGE: u8 = 31;
 /// The last fragment of such a put.
 pub const STAGE_LAST: u8 = 32;
-/// A [`Share`]. The sender of the parcel may ignore it.
+/// A [`Share`]. A sender that has never taken one up may ignore it.
 pub const SHARE: u8 = 33;
 /// The ticket of an intake whose share has been taken up, and a byte that is not zero if the write has worked.
 pub const SHARE_OVER: u8 = 34;

@@ -4,11 +4,13 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use rustix::process::Pid;
 
 /// Whether the other end of a socket still has it open, even if unread bytes hide that from a read.
 pub fn is_connected(socket: &OwnedFd) -> bool {
-    poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
+    // A signal interrupts even a poll that does not wait.
+    retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default()))) == Ok(0)
 }
 
 /// The process at the other end of a Unix socket, unless it is in a PID namespace that this one cannot see.
@@ -87,4 +89,26 @@ pub unsafe fn write(
         }
     }
     Ok(())
+}
+
+#[test]
+fn signals_do_not_make_a_peer_look_gone() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    let (near, _far) = std::os::unix::net::UnixStream::pair().unwrap();
+    let (near, is_over) = (OwnedFd::from(near), std::sync::atomic::AtomicBool::new(false));
+    // SAFETY: the handler does nothing, and no other test uses this signal.
+    let looker = unsafe {
+        libc::signal(libc::SIGURG, ignore as *const () as libc::sighandler_t);
+        libc::pthread_self()
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // SAFETY: that thread outlives the scope.
+            (0..20_000).for_each(|_| _ = unsafe { libc::pthread_kill(looker, libc::SIGURG) });
+            is_over.store(true, std::sync::atomic::Ordering::Relaxed);
+        });
+        while !is_over.load(std::sync::atomic::Ordering::Relaxed) {
+            assert!(is_connected(&near));
+        }
+    });
 }
