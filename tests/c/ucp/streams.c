@@ -85,11 +85,32 @@ static void polling_finds_the_streams_with_data(void) {
     CHECK(finish(there) != UCS_OK);
 }
 
+/* The worker's thread takes the bytes in while it lets the program's output out. */
+static void polling_finds_what_came_between_calls(void) {
+    ucp_stream_poll_ep_t found;
+    for (int round = 0; round < 50; round++) {
+        /* So the thread finds the program busy. */
+        for (int turn = 0; turn < 2; turn++) {
+            usleep(200);
+            OK(finish(ucp_tag_send_nbx(a.ep, sent, 1, 1, PLAIN)));
+            OK(finish(ucp_tag_recv_nbx(b.worker, received, 1, 1, EXACT, PLAIN)));
+        }
+        CHECK(ucp_stream_worker_poll(b.worker, &found, 1, 0) == 0);
+        void *other = ucp_tag_send_nbx(b.ep, sent, 1, 1, PLAIN);
+        void *send = ucp_stream_send_nbx(a.ep, sent, 1, PLAIN);
+        ucp_worker_progress(a.worker);
+        while (ucp_stream_worker_poll(b.worker, &found, 1, 0) == 0) usleep(100);
+        CHECK(receive(0, 1, BYTES) == 1 && finish(send) == UCS_OK && finish(other) == UCS_OK);
+        OK(finish(ucp_tag_recv_nbx(a.worker, received, 1, 1, EXACT, PLAIN)));
+    }
+}
+
 int main(void) {
     begin();
     bytes_come_in_order_however_they_are_cut();
     only_whole_elements_are_received();
     waiting_for_all_with_the_older_forms();
     polling_finds_the_streams_with_data();
+    polling_finds_what_came_between_calls();
     return end();
 }

@@ -63,10 +63,16 @@ fn run(shared: &Shared) {
         {
             shared.output_waiting.store(false, Relaxed);
             if engine.progress(Effort::Thorough) {
-                shared.report();
+                report(shared);
             }
         }
     }
+}
+
+/// Tells the program that the thread has changed the engine. Call this under the lock.
+fn report(shared: &Shared) {
+    bump(&shared.served_polls);
+    shared.report();
 }
 
 fn doze(bell: &Bell, limit: Option<Duration>) {
@@ -95,8 +101,7 @@ fn serve(shared: &Shared, bell: &Bell) {
         }
         shared.output_waiting.store(false, Relaxed);
         if engine.progress(Effort::Thorough) {
-            bump(&shared.served_polls);
-            shared.report();
+            report(shared);
         } else if engine.arm() {
             shared.thread_state.store(WATCHING, SeqCst);
             polls = shared.polls.load(Relaxed);
@@ -109,7 +114,7 @@ fn serve(shared: &Shared, bell: &Bell) {
             bell.silence();
         } else {
             // Arming works on the backlog too.
-            shared.report();
+            report(shared);
         }
         if shared.polls.load(Relaxed) != polls {
             return;
