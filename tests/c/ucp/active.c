@@ -75,6 +75,17 @@ static void every_length_and_protocol(void) {
     }
 }
 
+static void a_receive_that_fails_lets_the_sender_complete(void) {
+    void *send = deliver(KEEP, 0, LONGEST, UCP_AM_SEND_FLAG_RNDV);
+    FAILS(ucp_am_recv_data_nbx(b.worker, seen.data, received, 1, TYPED(UCP_DATATYPE_STRIDED)),
+          UCS_ERR_UNSUPPORTED);
+    OK(finish(send));
+    send = deliver(KEEP, 0, LONGEST, UCP_AM_SEND_FLAG_RNDV);
+    FAILS(ucp_am_recv_data_nbx(b.worker, seen.data, received, LONGEST, PARAM(FLAG(FORCE_IMM_CMPL), )),
+          UCS_ERR_NO_RESOURCE);
+    OK(finish(send));
+}
+
 static int answers;
 
 static ucs_status_t older(void *arg, void *data, size_t length, ucp_ep_h sender,
@@ -161,6 +172,7 @@ int main(void) {
     begin_with(
         (ucp_worker_params_t){.field_mask = UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT, .am_alignment = ALIGNMENT});
     every_length_and_protocol();
+    a_receive_that_fails_lets_the_sender_complete();
     replies_and_the_older_forms();
     a_send_completes_before_its_answer_is_handled();
 

@@ -282,34 +282,38 @@ unsafe extern "C" fn ucp_am_recv_data_nbx(
     count: usize,
     params: Masked<Params>,
 ) -> StatusPointer {
-    pointer(|| {
+    let mut is_fetched = false;
+    let started = pointer(|| {
         // SAFETY: the caller's promise.
         let (ranges, job) =
             unsafe { Data::new(buffer, count) }.resolve(&worker.context, params, Kind::Receive, false)?;
         let (len, capacity) = (lent.len(), ranges.len());
         let begun = match lent.offer() {
             // That is how a client says that it does not want the data.
-            Some(_) if count == 0 => (ucp_am_data_release(worker, lent), hold::received(0)).1,
+            Some(_) if count == 0 => hold::received(0),
             Some(offer) => {
                 params.allows_request_unless(|| false)?;
                 let sink = ranges.sink();
                 return launch(worker, params, job, |hold| {
-                    lent.release(CLIENT);
+                    is_fetched = true;
                     Ok(hold.receive_claimed(offer, sink))
                 });
             }
-            None if len > capacity => {
-                (lent.release(CLIENT), Begun::Failed(Error::Truncated { tag: 0, len, capacity }.into())).1
-            }
+            None if len > capacity => Begun::Failed(Error::Truncated { tag: 0, len, capacity }.into()),
             None => {
                 // SAFETY: it holds that many bytes until it is released.
-                let filled = ranges.fill(unsafe { std::slice::from_raw_parts(lent.as_ptr().cast(), len) });
-                lent.release(CLIENT);
-                filled.map(|()| hold::received(len))?
+                ranges.fill(unsafe { std::slice::from_raw_parts(lent.as_ptr().cast(), len) })?;
+                hold::received(len)
             }
         };
         launch(worker, params, job, |_| Ok(begun))
-    })
+    });
+    // The client has given the descriptor up whatever the outcome, and the sender waits for an answer.
+    match is_fetched {
+        true => _ = lent.release(CLIENT),
+        false => ucp_am_data_release(worker, lent),
+    }
+    started
 }
 
 #[unsafe(no_mangle)]
