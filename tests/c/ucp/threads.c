@@ -88,6 +88,65 @@ static void *exchange(void *tag) {
     return NULL;
 }
 
+static void *awaited;
+static int has_returned;
+
+/* It completes another request meanwhile, if it is given a tag for that. */
+static void on_slowly(void *request UCS_V_UNUSED, ucs_status_t status UCS_V_UNUSED,
+                      const ucp_tag_recv_info_t *info UCS_V_UNUSED, void *tag) {
+    __atomic_store_n(&inside, 1, __ATOMIC_SEQ_CST);
+    if (tag) {
+        void *receive =
+            ucp_tag_recv_nbx(b.worker, received, 0, (uintptr_t)tag, EXACT, NOTED(recv, on_slowly, NULL, 0));
+        OK(finish(ucp_tag_send_nbx(a.ep, sent, 0, (uintptr_t)tag, PLAIN)));
+        OK(finish(receive));
+    }
+    usleep(30000);
+    __atomic_store_n(&inside, 0, __ATOMIC_SEQ_CST);
+    __atomic_fetch_add(&has_returned, 1, __ATOMIC_SEQ_CST);
+}
+
+static void *cancel_later(void *unused) {
+    usleep(20000);
+    ucp_request_cancel(b.worker, awaited);
+    return unused;
+}
+
+static pthread_t cancel_in_a_thread(void *inner_tag) {
+    pthread_t thread;
+    linger();
+    has_returned = 0;
+    awaited = ucp_tag_recv_nbx(b.worker, received, 8, 99, EXACT, NOTED(recv, on_slowly, inner_tag, 0));
+    CHECK(pthread_create(&thread, NULL, cancel_later, NULL) == 0);
+    return thread;
+}
+
+static void a_cancel_wakes_a_sleeper_whose_free_waits_for_the_callback(void) {
+    for (uintptr_t nests = 0; nests < 2; nests++) {
+        pthread_t thread = cancel_in_a_thread((void *)(nests * 98));
+        while (!ucp_request_is_completed(awaited))
+            if (!ucp_worker_progress(b.worker)) OK(ucp_worker_wait(b.worker));
+        usleep(10000);
+        ucp_request_free(awaited);
+        CHECK(__atomic_load_n(&has_returned, __ATOMIC_SEQ_CST) == 1 + (int)nests);
+        pthread_join(thread, NULL);
+    }
+}
+
+static void an_outcome_that_is_known_at_once_waits_its_turn(void) {
+    ucp_tag_recv_info_t info;
+    size_t length = 0;
+    OK(finish(ucp_tag_send_nbx(a.ep, sent, 8, 97, PLAIN)));
+    UNTIL(ucp_tag_probe_nb(b.worker, 97, EXACT, 0, &info));
+    pthread_t thread = cancel_in_a_thread(NULL);
+    while (!ucp_request_is_completed(awaited)) usleep(100);
+    usleep(5000);
+    OK(finish(ucp_tag_recv_nbx(b.worker, received, 8, 97, EXACT,
+                               NOTED(recv, on_receive, &length, FLAG(NO_IMM_CMPL)))));
+    CHECK(length == 8 && finish(awaited) == UCS_ERR_CANCELED);
+    pthread_join(thread, NULL);
+}
+
 int main(void) {
     sleeping();
     pthread_t threads[THREADS];
@@ -98,5 +157,7 @@ int main(void) {
     for (uintptr_t at = 0; at < THREADS; at++)
         CHECK(pthread_create(&threads[at], NULL, exchange, (void *)at) == 0);
     for (int at = 0; at < THREADS; at++) pthread_join(threads[at], NULL);
+    a_cancel_wakes_a_sleeper_whose_free_waits_for_the_callback();
+    an_outcome_that_is_known_at_once_waits_its_turn();
     return end();
 }

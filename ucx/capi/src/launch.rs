@@ -97,6 +97,12 @@ impl Masked<Params> {
         }
     }
 
+    /// Whether an outcome that is known at once has a callback, which must not run beside another thread's.
+    #[inline(always)]
+    pub fn awaits_turn(self, worker: &Worker) -> bool {
+        self.has(ALWAYS_REQUEST) && worker.turn.is_some() && self.callback().get().flatten().is_some()
+    }
+
     /// Fails unless the operation may be a request, or `is_immediate`.
     pub fn allows_request_unless(self, is_immediate: impl FnOnce() -> bool) -> Result<()> {
         if !self.has(NEVER_REQUEST) || is_immediate() { Ok(()) } else { Err(Status::NO_RESOURCE) }
@@ -156,6 +162,20 @@ fn conclude_apart(
     conclude(worker, entered, params, job, begun)
 }
 
+/// Leaves the callback to `ucp_worker_progress`.
+#[cold]
+#[inline(never)]
+fn conclude_later(
+    worker: &Worker,
+    mut entered: Entered<'_>,
+    params: Masked<Params>,
+    job: Job,
+    begun: Begun,
+) -> StatusPointer {
+    let begun = entered.hold.defer(None, begun);
+    conclude_apart(worker, entered, params, job, begun)
+}
+
 /// The second half of [`launch`]. The pool must not be empty.
 #[inline(always)]
 pub fn conclude(
@@ -165,6 +185,9 @@ pub fn conclude(
     job: Job,
     begun: Begun,
 ) -> StatusPointer {
+    if !matches!(begun, Begun::Pending(_)) && params.awaits_turn(worker) {
+        return conclude_later(worker, entered, params, job, begun);
+    }
     let Job { kind, memory, staging } = job;
     let counts = &mut entered.state.counts;
     match kind {
@@ -206,7 +229,8 @@ pub fn conclude(
     if let Some(staging) = staging {
         outcome.status = staging.finish(outcome);
     }
-    // Storage of the client's is filled in either way, since some clients test it whatever the call returns.
+    // Some clients test their storage for a receive whatever the call returns. The quick paths of sends and accesses
+    // never come here, and leave it alone.
     if let Some((place, owner)) = place {
         // SAFETY: the room is free.
         unsafe { place.write(request(owner, UNWATCHED, outcome, None)) };

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Instant;
 
+use ucx::internal::hold::Begun;
 use ucx::internal::make_way;
 
 use crate::endpoint::{self, Failure};
@@ -30,13 +31,13 @@ pub struct Chores {
     pub failures: VecDeque<Failure>,
 }
 
-/// Lets one thread at a time run a shared worker's callbacks, so that they keep their order. It is no lock: the
-/// other threads' calls go on, and their `ucp_worker_progress` returns.
+/// Lets one thread at a time run a shared worker's callbacks, so that they keep their order. The other threads' calls
+/// go on, and their `ucp_worker_progress` returns. Only a call that must run a callback itself waits for it.
 #[derive(Default)]
 pub struct Turn {
     thread: AtomicUsize,
-    /// The address of the request that is being completed.
-    request: AtomicUsize,
+    /// How many threads wait. A thread that makes progress in a loop would starve them.
+    waiting: AtomicUsize,
 }
 
 fn this_thread() -> usize {
@@ -49,7 +50,7 @@ impl Turn {
     pub fn enter_after_callback<'a>(&self, worker: &'a Worker, request: NonNull<Request>) -> Entered<'a> {
         loop {
             let entered = worker.enter();
-            if self.request.load(Acquire) != request.addr().get()
+            if !entered.state.completing.contains(&request.addr().get())
                 || self.thread.load(Relaxed) == this_thread()
             {
                 return entered;
@@ -59,30 +60,80 @@ impl Turn {
         }
     }
 
+    /// `None` in another thread's turn.
+    #[inline(always)]
+    fn try_with<T>(&self, gives_way: bool, act: impl FnOnce() -> T) -> Option<T> {
+        let thread = this_thread();
+        let is_nested = self.thread.load(Relaxed) == thread;
+        if !is_nested && (gives_way || self.thread.compare_exchange(0, thread, Acquire, Relaxed).is_err()) {
+            std::thread::yield_now();
+            return None;
+        }
+        let result = act();
+        if !is_nested {
+            self.thread.store(0, Release);
+        }
+        Some(result)
+    }
+
     #[inline(never)]
     fn progress(&self, worker: &Worker) -> c_uint {
-        let thread = this_thread();
-        match self.thread.compare_exchange(0, thread, Acquire, Relaxed) {
-            Ok(_) => (progress(worker, Some(self)), self.thread.store(0, Release)).0,
-            Err(holder) if holder == thread => progress(worker, Some(self)),
-            Err(_) => {
-                std::thread::yield_now();
-                0
-            }
-        }
+        self.try_with(self.waiting.load(Relaxed) > 0, || progress(worker, true)).unwrap_or(0)
     }
 }
 
+/// Completes the requests that `next` yields, outside `ucp_worker_progress`. The worker must not be entered.
+///
+/// # Safety
+/// As for [`complete`], for each of them.
+pub unsafe fn complete_now(
+    worker: &Worker,
+    mut next: impl FnMut(&mut Entered<'_>) -> Option<(usize, Begun)>,
+) {
+    let mut complete_all = || {
+        let mut entered = worker.enter();
+        while let Some(completion) = next(&mut entered) {
+            // SAFETY: the caller's promise.
+            entered = unsafe { complete(worker, worker.turn.is_some(), entered, completion) };
+            // Another thread may be asleep for this very request.
+            entered.hold.wake_sleeper();
+        }
+    };
+    let Some(turn) = &worker.turn else { return complete_all() };
+    turn.waiting.fetch_add(1, Relaxed);
+    while turn.try_with(false, &mut complete_all).is_none() {}
+    turn.waiting.fetch_sub(1, Relaxed);
+}
+
+/// If the worker `is_shared`, this thread must have the turn.
+///
+/// # Safety
+/// The token must be that of a request that has not completed.
 #[inline(always)]
-fn progress(worker: &Worker, turn: Option<&Turn>) -> c_uint {
+unsafe fn complete<'a>(
+    worker: &'a Worker,
+    is_shared: bool,
+    mut entered: Entered<'a>,
+    (token, begun): (usize, Begun),
+) -> Entered<'a> {
+    if is_shared {
+        entered.state.completing.push(token);
+    }
+    // SAFETY: the caller's promise.
+    entered = unsafe { Request::complete(worker, entered, token, Outcome::of(begun)) };
+    if is_shared {
+        entered.state.completing.pop();
+    }
+    entered
+}
+
+#[inline(always)]
+fn progress(worker: &Worker, is_shared: bool) -> c_uint {
     let (mut entered, happened) = worker.enter_after_progress();
     let mut events = c_uint::from(happened);
-    while let Some((token, begun)) = entered.hold.next_completion() {
-        let outer = turn.map(|turn| (turn, turn.request.load(Relaxed)));
-        let announce = || _ = turn.inspect(|turn| turn.request.store(token, Relaxed));
+    while let Some(completion) = entered.hold.next_completion() {
         // SAFETY: every token is a request's, and comes once.
-        entered = unsafe { Request::complete(worker, entered, token, Outcome::of(begun), announce) };
-        outer.inspect(|(turn, outer)| turn.request.store(*outer, Release));
+        entered = unsafe { complete(worker, is_shared, entered, completion) };
         events = events.saturating_add(1);
     }
     let idleness = &mut entered.state.idleness;
@@ -117,7 +168,7 @@ fn do_chores(worker: &Worker, is_idle: bool) -> bool {
 #[unsafe(no_mangle)]
 pub extern "C" fn ucp_worker_progress(worker: &Worker) -> c_uint {
     match &worker.turn {
-        None => progress(worker, None),
+        None => progress(worker, false),
         Some(turn) => turn.progress(worker),
     }
 }

@@ -14,6 +14,7 @@ use ucx::{Error, MemoryKind};
 
 use crate::abi::{Masked, Out};
 use crate::datatype::Staging;
+use crate::progress::complete_now;
 use crate::status::{Status, status};
 use crate::worker::{Anchor, Entered, Worker};
 
@@ -164,6 +165,11 @@ impl Request {
         matches!(self.kind, Kind::TagReceive | Kind::Receive)
     }
 
+    /// If it is cut short now, the peer is not to blame. The worker must be entered.
+    pub fn note_cancellation(&self) {
+        self.staging.set(self.staging.take().map(Staging::cancelled));
+    }
+
     /// Completes a request that was watched. The lock is let go meanwhile.
     ///
     /// # Safety
@@ -174,7 +180,6 @@ impl Request {
         mut entered: Entered<'a>,
         token: usize,
         mut outcome: Outcome,
-        before_publishing: impl FnOnce(),
     ) -> Entered<'a> {
         // SAFETY: the caller's promise. The reference is not used once the status is out.
         let (this, request) = unsafe {
@@ -193,7 +198,6 @@ impl Request {
         let notice = Notice { callback: request.callback.get(), kind, handle: Self::handle(this), user_data };
         let owner = request.owner.get();
         request.info.set(outcome.info);
-        before_publishing();
         request.status.store(outcome.status.0, Release);
         if notice.callback.is_some() {
             drop(entered);
@@ -341,17 +345,24 @@ extern "C" fn ucp_request_release(request: Handle) {
 /// Clients count on a receive that can be cancelled being complete, callback and all, when this returns.
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_cancel(worker: &Worker, handle: Handle) {
-    let (mut entered, request) = (worker.enter(), handle.get());
-    if handle.status() != Status::IN_PROGRESS || request.id.get() == UNWATCHED {
+    if handle.status() != Status::IN_PROGRESS {
         return;
     }
-    let begun = entered.hold.cancel(request.id.get());
-    if !matches!(begun, Begun::Pending(_)) {
-        request.staging.set(request.staging.take().map(Staging::cancelled));
-        let token = handle.place().as_ptr().expose_provenance();
-        // SAFETY: it was watched until now.
-        drop(unsafe { Request::complete(worker, entered, token, Outcome::of(begun), || ()) });
-    }
+    // Its callback may free it, so it is looked at only once.
+    let mut untried = Some(handle);
+    let cancel = |entered: &mut Entered<'_>| {
+        let request = untried.take()?.get();
+        if handle.status() != Status::IN_PROGRESS || request.id.get() == UNWATCHED {
+            return None;
+        }
+        request.note_cancellation();
+        match entered.hold.cancel(request.id.get()) {
+            Begun::Pending(_) => None,
+            begun => Some((handle.place().as_ptr().expose_provenance(), begun)),
+        }
+    };
+    // SAFETY: it was watched until now.
+    unsafe { complete_now(worker, cancel) };
 }
 
 #[unsafe(no_mangle)]

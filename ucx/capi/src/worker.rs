@@ -74,6 +74,8 @@ pub struct State {
     pub counts: Counts,
     pub idleness: Idleness,
     pub chores: Chores,
+    /// In a shared worker, the addresses of the requests whose callbacks are running. Those may nest.
+    pub completing: Vec<usize>,
     pub endpoints: BTreeMap<PeerId, NonNull<Endpoint>>,
     pub handlers: active::Handlers,
     pub stream_scan: stream::Scan,

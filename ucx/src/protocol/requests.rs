@@ -303,6 +303,17 @@ impl Requests {
         Some((token, self.take(request)))
     }
 
+    /// Makes a request of an outcome, so that it is listed behind the others when it is watched.
+    pub fn defer(&mut self, subject: Subject, begun: Begun) -> Begun {
+        let (received, error) = match begun {
+            Begun::Done(received) => (received, None),
+            Begun::Failed(error) => (Received::NOTHING, Some(error)),
+            Begun::Pending(_) => return begun,
+        };
+        let slot = Slot { subject, unfinished_parts: 0, error, received, detached: false, token: 0 };
+        Begun::Pending(self.slots.insert(slot))
+    }
+
     /// Like `take`, for a watched request, out of its turn.
     pub fn take_watched(&mut self, request: RequestId) -> Begun {
         self.unlist(request);

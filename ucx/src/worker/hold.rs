@@ -177,6 +177,16 @@ impl<'a> Hold<'a> {
         self.engine.in_turn(begun)
     }
 
+    /// Sends an outcome through the queue of completions. For a receive from a stream, `stream` says which.
+    pub fn defer(&mut self, stream: Option<PeerId>, begun: Begun) -> Begun {
+        self.engine.defer(stream, begun)
+    }
+
+    /// Ends the sleep of whoever has armed the worker, or else the next.
+    pub fn wake_sleeper(&self) {
+        self.shared.report();
+    }
+
     /// Sends a message if it is short and can leave at once. Returns whether it has.
     ///
     /// # Safety

@@ -23,9 +23,12 @@ impl Engine {
         if !matches!(begun, Begun::Done(_)) || !self.requests.has_finished() {
             return begun;
         }
-        let request = self.requests.start(Subject::Matched);
-        self.requests.finish_part(request);
-        Begun::Pending(request)
+        self.defer(None, begun)
+    }
+
+    /// Sends an outcome through the queue of completions. For a receive from a stream, `stream` says which.
+    pub fn defer(&mut self, stream: Option<PeerId>, begun: Begun) -> Begun {
+        self.requests.defer(stream.map_or(Subject::Matched, Subject::Stream), begun)
     }
 
     pub fn is_whole(&mut self, arrival: NodeId) -> bool {
