@@ -105,6 +105,63 @@ static void polling_finds_what_came_between_calls(void) {
     }
 }
 
+/* B's thread fills its receives, and their callbacks stay queued. */
+static void send_unnoticed(ucp_ep_h ep, size_t length) {
+    void *send = ucp_stream_send_nbx(ep, sent, length, PLAIN);
+    if (send) ucp_request_free(send);
+    while (!__atomic_load_n(&received[0], __ATOMIC_RELAXED)) ucp_worker_progress(a.worker), usleep(100);
+}
+
+static void on_later_length(void *request, ucs_status_t status, size_t length, void *earlier) {
+    CHECK(((struct note *)earlier)->calls == 1);
+    take_note(request, status, length, 0);
+}
+
+static void later_bytes_wait_for_an_earlier_callback(void) {
+    struct note note = {0};
+    ucp_stream_poll_ep_t found;
+    size_t length;
+    fill(8);
+    void *first = ucp_stream_recv_nbx(b.ep, received, 4, &length, NOTED(recv_stream, on_length, &note, 0));
+    send_unnoticed(a.ep, 8);
+    CHECK(!ucp_stream_recv_data_nb(b.ep, &length) && !ucp_stream_worker_poll(b.worker, &found, 1, 0));
+    FAILS(ucp_stream_recv_nbx(b.ep, received + 4, 2, &length, PARAM(FLAG(FORCE_IMM_CMPL), )),
+          UCS_ERR_NO_RESOURCE);
+    struct note *second =
+        ucp_stream_recv_nbx(b.ep, received + 4, 2, &length, NOTED(recv_stream, on_later_length, &note, 0));
+    CHECK(UCS_PTR_IS_PTR(second));
+    UNTIL(ucp_request_is_completed(second));
+    CHECK(second->length == 2 && finish(second) == UCS_OK && finish(first) == UCS_OK);
+    CHECK(ucp_stream_worker_poll(b.worker, &found, 1, 0) == 1 && receive(6, 2, BYTES) == 2 && has_arrived(8));
+}
+
+static void ignore_error(void *arg UCS_V_UNUSED, ucp_ep_h ep UCS_V_UNUSED, ucs_status_t status UCS_V_UNUSED) {}
+
+static ucp_ep_h connect_quietly(struct side *from, struct side *to) {
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER, .err_handler.cb = ignore_error};
+    return connect_to(from->worker, to->worker, params);
+}
+
+static void calls_that_never_wait_tell_of_the_end(void) {
+    for (unsigned by_force = 0; by_force < 2; by_force++) {
+        ucp_ep_h out = connect_quietly(&a, &b), in = connect_quietly(&b, &a);
+        ucp_request_param_t *at_once = PARAM(FLAG(FORCE_IMM_CMPL), );
+        size_t length;
+        OK(finish(ucp_stream_send_nbx(out, sent, 3, PLAIN)));
+        OK(finish(ucp_ep_flush_nbx(out, PLAIN)));
+        OK(finish(ucp_ep_close_nbx(out, FLAGS(by_force))));
+        linger();
+        void *lent = ucp_stream_recv_data_nb(in, &length);
+        CHECK(UCS_PTR_IS_PTR(lent) && length == 3);
+        ucp_stream_data_release(in, lent);
+        UNTIL((lent = ucp_stream_recv_data_nb(in, &length)));
+        FAILS(lent, UCS_ERR_CONNECTION_RESET);
+        FAILS(ucp_stream_recv_nbx(in, received, 1, &length, at_once), UCS_ERR_CONNECTION_RESET);
+        FAILS(ucp_stream_send_nbx(in, sent, 1, at_once), UCS_ERR_CONNECTION_RESET);
+        OK(finish(ucp_ep_close_nbx(in, FLAGS(UCP_EP_CLOSE_FLAG_FORCE))));
+    }
+}
+
 int main(void) {
     begin();
     bytes_come_in_order_however_they_are_cut();
@@ -112,5 +169,7 @@ int main(void) {
     waiting_for_all_with_the_older_forms();
     polling_finds_the_streams_with_data();
     polling_finds_what_came_between_calls();
+    later_bytes_wait_for_an_earlier_callback();
+    calls_that_never_wait_tell_of_the_end();
     return end();
 }

@@ -80,7 +80,9 @@ unsafe extern "C" fn ucp_stream_recv_nbx(
         }
         launch(worker, params, job, |hold| {
             let unread = hold.unread_in_stream(peer);
-            params.allows_request_unless(|| unread >= least)?;
+            params.allows_request_unless(|| {
+                !hold.has_untold_receive(peer) && (unread >= least || hold.check_stream(peer).is_err())
+            })?;
             let begun = match *ranges.buffers() {
                 // Only whole elements are received: those that are here, or else the next.
                 [buffer] if least > 1 && least < capacity => {
@@ -89,6 +91,11 @@ unsafe extern "C" fn ucp_stream_recv_nbx(
                 }
                 _ => hold.receive_stream(peer, ranges.sink(), least == capacity),
             };
+            if !matches!(begun, Begun::Pending(_))
+                && (params.awaits_turn(worker) || hold.has_untold_receive(peer))
+            {
+                return Ok(hold.defer(Some(peer), begun));
+            }
             if let Begun::Done(received) = &begun {
                 length.set(received.len);
             }
@@ -102,8 +109,12 @@ extern "C" fn ucp_stream_recv_data_nb(endpoint: &Endpoint, length: Out<usize>) -
     pointer(|| {
         endpoint.worker().context.require(Feature::Stream)?;
         let mut entered = endpoint.worker().enter();
+        if entered.hold.has_untold_receive(endpoint.peer) {
+            return Ok(Status::OK.pointer());
+        }
         let len = entered.hold.unread_in_stream(endpoint.peer);
         if len == 0 {
+            entered.hold.check_stream(endpoint.peer)?;
             return Ok(Status::OK.pointer());
         }
         let lent = Lent::new(len, 1, None, HANDLER)?;
@@ -132,15 +143,20 @@ unsafe extern "C" fn ucp_stream_worker_poll(
     {
         return code.into();
     }
-    let entered = worker.enter();
+    let mut entered = worker.enter();
     let (endpoints, scan, activity) =
         (&entered.state.endpoints, &mut entered.state.stream_scan, worker.inner.activity());
     if scan.empty_at == Some(activity) || room == 0 {
         return 0;
     }
     let in_turn = endpoints.range(scan.next..).chain(endpoints.range(..scan.next));
-    let mut found = 0;
-    for (peer, endpoint) in in_turn.filter(|&(&peer, _)| entered.hold.unread_in_stream(peer) > 0).take(room) {
+    let (mut found, mut has_bytes) = (0, false);
+    let is_readable = |&(&peer, _): &(&PeerId, _)| {
+        let is_unread = entered.hold.unread_in_stream(peer) > 0;
+        has_bytes |= is_unread;
+        is_unread && !entered.hold.has_untold_receive(peer)
+    };
+    for (peer, endpoint) in in_turn.filter(is_readable).take(room) {
         // SAFETY: an endpoint leaves the table before it is freed, and the list has room.
         unsafe {
             let user_data = endpoint.as_ref().settings().user_data;
@@ -153,7 +169,7 @@ unsafe extern "C" fn ucp_stream_worker_poll(
         }
         (found, scan.next) = (found + 1, peer + 1);
     }
-    scan.empty_at = (found == 0).then_some(activity);
+    scan.empty_at = (!has_bytes).then_some(activity);
     found as isize
 }
 

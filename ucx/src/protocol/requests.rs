@@ -303,6 +303,13 @@ impl Requests {
         Some((token, self.take(request)))
     }
 
+    /// Whether a receive from that stream is listed.
+    pub fn lists_receive_from(&self, peer: PeerId) -> bool {
+        let is_it =
+            |request: RequestId| matches!(self.slots[request].subject, Subject::Stream(from) if from == peer);
+        self.finished.iter().rev().any(|&(request, _)| is_it(request))
+    }
+
     /// Makes a request of an outcome, so that it is listed behind the others when it is watched.
     pub fn defer(&mut self, subject: Subject, begun: Begun) -> Begun {
         let (received, error) = match begun {

@@ -52,6 +52,11 @@ impl Stream {
         self.unread() > 0
     }
 
+    /// Why no more will come, if that is so.
+    pub fn ending(&self) -> Option<&Error> {
+        self.end.as_ref()
+    }
+
     /// Starts a receive. Also returns how many buffered bytes it took.
     #[inline(always)]
     pub fn receive(

@@ -216,7 +216,7 @@ impl<'a> Hold<'a> {
         // SAFETY: it is dropped in this call.
         let source = unsafe { source.erase() };
         self.start(|engine| {
-            engine.prepare(peer, Service::from(label).family(), hint)?;
+            engine.prepare(peer, label.into(), hint)?;
             Ok(source.contiguous().is_some_and(|bytes| engine.try_short(peer, label.into(), bytes, hint)))
         })
     }
@@ -301,6 +301,16 @@ impl<'a> Hold<'a> {
     /// Like [`Endpoint::unread_in_stream`].
     pub fn unread_in_stream(&self, peer: PeerId) -> usize {
         self.engine.unread_in_stream(peer)
+    }
+
+    /// Whether the completion of a receive from the stream is queued. Later bytes must not be heard of before it.
+    pub fn has_untold_receive(&mut self, peer: PeerId) -> bool {
+        self.engine.requests().lists_receive_from(peer)
+    }
+
+    /// Fails if no more will arrive on the stream.
+    pub fn check_stream(&mut self, peer: PeerId) -> Result<()> {
+        self.start(|engine| engine.check_stream(peer))
     }
 
     /// Whether the peer lives, and an access through a mapping would overtake nothing that it must follow.

@@ -5,7 +5,7 @@ use crate::config::Scheme;
 use crate::error::{Error, Result};
 use crate::memory::{Layout, RawSource};
 use crate::protocol::PeerId;
-use crate::protocol::choice::{Case, Family, Hint, Protocol};
+use crate::protocol::choice::{Case, Hint, Protocol};
 use crate::protocol::lane::{Extent, Lane};
 use crate::protocol::peer::Service;
 use crate::protocol::requests::{Begun, RequestId, Requests, Subject};
@@ -31,13 +31,22 @@ impl Engine {
         self.requests.defer(stream.map_or(Subject::Matched, Subject::Stream), begun)
     }
 
+    /// Fails if no more will come on a stream. It makes the link, without which that would never be known.
+    pub fn check_stream(&mut self, id: PeerId) -> Result<()> {
+        if !self.peers.all[id].is_watched() {
+            self.with_peer(id, |peer, io| peer.watch(io.ports));
+        }
+        self.peers.all[id].stream.ending().cloned().map_or(Ok(()), Err)
+    }
+
     pub fn is_whole(&mut self, arrival: NodeId) -> bool {
         self.exchange.tags.is_whole(arrival)
     }
 
     /// Does what a first send would, so that a short one can leave at once as soon as the link is there.
-    pub fn prepare(&mut self, id: PeerId, family: Family, hint: Hint) -> Result<()> {
-        self.status(id)?;
+    pub fn prepare(&mut self, id: PeerId, service: Service<&[u8]>, hint: Hint) -> Result<()> {
+        self.check_open(id, service)?;
+        let family = service.family();
         self.with_peer(id, |peer, io| {
             if !peer.lanes.is_empty() {
                 peer.choose(io, Case { family, hint, layout: Layout::Contiguous }, 0);

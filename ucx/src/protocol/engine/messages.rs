@@ -64,12 +64,19 @@ impl Engine {
         source: RawSource,
         hint: Hint,
     ) -> Result<Started> {
-        self.status(id)?;
+        self.check_open(id, service)?;
         check_header(service.header())?;
+        self.enqueue(id, service.to_owned(), source, hint, None)
+    }
+
+    /// Fails if the connection takes no more messages of this kind.
+    #[inline]
+    pub(super) fn check_open(&self, id: PeerId, service: Service<&[u8]>) -> Result<()> {
+        self.status(id)?;
         if matches!(service, Service::Stream) && !self.peers.all[id].parting.is_stream_open() {
             return Err(Error::Closed);
         }
-        self.enqueue(id, service.to_owned(), source, hint, None)
+        Ok(())
     }
 
     pub(super) fn enqueue(
