@@ -106,6 +106,11 @@ fn listeners_closes_and_deaths() {
 }
 
 #[test]
+fn goodbyes_closes_and_forks() {
+    check("endings", &[SHARED_MEMORY, TCP], is_ok);
+}
+
+#[test]
 fn sleeping_and_threads() {
     check("threads", &[SHARED_MEMORY, TCP], is_ok);
 }

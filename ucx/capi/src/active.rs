@@ -114,8 +114,8 @@ fn deliver(worker: &Worker, message: &Message<'_>) -> Result<()> {
     if matches!(function, Function::Older(_)) && !header.is_empty() {
         return Err(invalid!("the message with id {id} has a header; use ucp_worker_set_am_recv_handler"));
     }
-    let sender =
-        known.map_or(null(), |known| known.unwrap_or_else(|| Endpoint::of(worker, message.sender())));
+    let sender = known
+        .map_or(null(), |known| known.unwrap_or_else(|| Endpoint::for_replies(worker, message.sender())));
 
     // An older handler knows no rendezvous, so its payload is fetched first.
     let offer = matches!(function, Function::Newer(_)).then(|| claim_payload(message)).flatten();

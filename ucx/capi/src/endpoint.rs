@@ -73,9 +73,19 @@ pub struct Failure {
 }
 
 impl Endpoint {
-    /// Gives a connection its handle, unless it has one: an active message may have come on it before the client
-    /// connected.
+    /// The handle of a connection that the client has asked for, and will close.
     pub fn of<'a>(worker: &Worker, inner: ucx::Endpoint) -> &'a Self {
+        Self::find_or_make(worker, inner, false)
+    }
+
+    /// The handle for answering an active message. A client need not close it, so it does not keep the connection
+    /// open. But a client may keep it, so it stays.
+    pub fn for_replies<'a>(worker: &Worker, inner: ucx::Endpoint) -> &'a Self {
+        Self::find_or_make(worker, inner, true)
+    }
+
+    /// A connection has one handle, whether an active message comes on it before the client connects or after.
+    fn find_or_make<'a>(worker: &Worker, inner: ucx::Endpoint, is_weak: bool) -> &'a Self {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let (peer, serial) = (peer_of(&inner), SERIAL.fetch_add(1, Relaxed));
         let settings = Mutex::new(Settings { on_error: None, user_data: null_mut(), name: Name::default() });
@@ -83,7 +93,7 @@ impl Endpoint {
         made.settings().name = name_from(None, &raw const *made);
         // It must not be dropped under the lock.
         let mut spare = Some(made);
-        let entered = worker.enter();
+        let mut entered = worker.enter();
         entered.state.stream_scan.forget();
         let endpoint = match entered.state.endpoints.entry(peer) {
             Entry::Occupied(known) => *known.get(),
@@ -91,6 +101,9 @@ impl Endpoint {
                 *place.insert(NonNull::from(Box::leak(spare.take().expect("it was just made"))))
             }
         };
+        if !is_weak || spare.is_none() {
+            entered.hold.set_weak(peer, is_weak);
+        }
         drop(entered);
         // SAFETY: it stays until the client closes it.
         unsafe { endpoint.as_ref() }
@@ -245,6 +258,8 @@ extern "C" fn ucp_ep_modify_nb(endpoint: &Endpoint, params: Masked<Params>) -> S
         if params.address().is_present() || params.server().is_present() || params.error_mode().is_present() {
             return Err(invalid!("the peer and the error handling mode of an endpoint cannot be changed"));
         }
+        // A client that sets an endpoint up has taken it over.
+        endpoint.worker().enter().hold.set_weak(endpoint.peer, false);
         endpoint.adjust(params, false);
         Ok(Status::OK.pointer())
     })

@@ -326,6 +326,12 @@ impl<'a> Hold<'a> {
         self.start(|engine| (engine.flush_sent(peer), engine.push()).0).into()
     }
 
+    /// Says whether one of the connection's endpoints lets it end when the other side has left. That endpoint then
+    /// fails with [`Error::Closed`].
+    pub fn set_weak(&mut self, peer: PeerId, is_weak: bool) {
+        self.start(|engine| engine.set_weak(peer, is_weak));
+    }
+
     /// Before a close: has the receives on the stream end with [`Error::Cancelled`], and `by_force` all other
     /// operations too. Returns whether [`Endpoint::close_by_force`] must follow.
     pub fn cancel_on(&mut self, peer: PeerId, by_force: bool) -> bool {

@@ -151,6 +151,12 @@ impl Engine {
         peer.parting.endpoints += 1;
     }
 
+    /// A weak endpoint keeps the peer in the table, but lets the connection end when the other side has left.
+    pub fn set_weak(&mut self, id: PeerId, is_weak: bool) {
+        self.peers.all[id].parting.weak = is_weak.into();
+        self.peers.check_backlog(id);
+    }
+
     /// Counts one endpoint less. After the last, its callback comes back, to be dropped outside the lock.
     pub fn release_endpoint(&mut self, id: PeerId) -> Option<Callback> {
         let callback = self.drop_endpoint(id);
@@ -161,6 +167,7 @@ impl Engine {
     fn drop_endpoint(&mut self, id: PeerId) -> Option<Callback> {
         let peer = &mut self.peers.all[id];
         peer.parting.endpoints -= 1;
+        peer.parting.weak = peer.parting.weak.min(peer.parting.endpoints);
         peer.on_error.take_if(|_| peer.parting.endpoints == 0)
     }
 

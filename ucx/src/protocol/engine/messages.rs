@@ -237,7 +237,8 @@ impl Engine {
         let peer = &mut self.peers.all[id];
         let (begun, taken) = peer.stream.receive(&mut self.requests, id, sink, exact);
         peer.credits.release(Class::Stream, taken);
-        if peer.credits.owed || !peer.is_watched() {
+        // Unread bytes may have been all that kept the connection open.
+        if peer.credits.owed || peer.parting.heard_bye || !peer.is_watched() {
             self.with_peer(id, |peer, io| peer.watch(io.ports));
         }
         begun
@@ -266,7 +267,7 @@ impl Engine {
                 let peer = &mut self.peers.all[id];
                 peer.credits.release(class, price);
                 peer.references -= letters;
-                if peer.references == 0 || peer.credits.owed {
+                if peer.references == peer.parting.weak || peer.credits.owed {
                     self.peers.check_backlog(id);
                     self.remove_if_forgotten(id);
                 }

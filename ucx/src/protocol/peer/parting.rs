@@ -17,6 +17,8 @@ pub struct Parting {
     /// The program has connected or accepted. Otherwise only the peer has.
     pub opened: bool,
     pub endpoints: usize,
+    /// How many of those do not keep the connection open: none or one.
+    pub weak: usize,
     /// The program has closed it by force, and so needs no telling.
     pub forced: bool,
     pub said_bye: bool,
@@ -40,13 +42,16 @@ impl Peer {
 
     #[inline]
     pub(super) fn owes_bye(&self) -> bool {
-        self.parting.endpoints == 0 && self.parting.opened && !self.parting.said_bye
+        self.parting.endpoints == self.parting.weak && self.parting.opened && !self.parting.said_bye
     }
 
     #[inline]
     fn is_unused(&self) -> bool {
-        let Parting { opened, said_bye, heard_bye, heard_done, .. } = self.parting;
-        (heard_bye || heard_done) && (said_bye || !opened) && self.references == 0 && !self.stream.is_unread()
+        let Parting { opened, said_bye, heard_bye, heard_done, weak, .. } = self.parting;
+        (heard_bye || heard_done)
+            && (said_bye || !opened)
+            && self.references == weak
+            && !self.stream.is_unread()
     }
 
     #[inline]
