@@ -107,7 +107,7 @@ fn listeners_closes_and_deaths() {
 
 #[test]
 fn goodbyes_closes_and_forks() {
-    check("endings", &[SHARED_MEMORY, TCP], is_ok);
+    check("endings", &[SHARED_MEMORY, TCP], |outcome| is_ok_and_says(outcome, &["request is NULL"]));
 }
 
 #[test]

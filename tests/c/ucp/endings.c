@@ -87,6 +87,29 @@ static void what_a_client_leaves_behind_is_still_received(void) {
     UNTIL(has_ended(handed));
 }
 
+static void a_forced_close_is_complete_at_once_and_runs_only_its_own_callbacks(void) {
+    struct note own = {0}, other = {0};
+    ucp_ep_h ep = connect_plainly(&a, &b);
+    void *send = ucp_tag_send_sync_nbx(ep, sent, 8, 3, NOTED(send, on_send, &own, 0));
+    void *receive = ucp_tag_recv_nbx(a.worker, received, 8, 4, EXACT, NOTED(recv, on_tag, &other, 0));
+    fill(8);
+    void *answer = ucp_tag_send_nbx(b.ep, sent, 8, 4, PLAIN);
+    while (!__atomic_load_n(&received[7], __ATOMIC_RELAXED)) ucp_worker_progress(b.worker), usleep(100);
+    CHECK(ucp_ep_close_nbx(ep, FORCE) == NULL);
+    CHECK(own.calls == 1 && own.status == UCS_ERR_CANCELED && other.calls == 0);
+    CHECK(finish(send) == UCS_ERR_CANCELED && finish(receive) == UCS_OK && finish(answer) == UCS_OK);
+}
+
+static void a_close_that_is_refused_closes_all_the_same(void) {
+    const ucp_request_param_t *mistakes[] = {FLAGS(2), PARAM(FIELD(REQUEST), ),
+                                             PARAM(FLAG(FORCE_IMM_CMPL), )};
+    for (size_t at = 0; at < COUNT(mistakes); at++) {
+        ucp_ep_h client = connect_plainly(&a, &b), handed = introduce(client);
+        CHECK(UCS_PTR_IS_ERR(ucp_ep_close_nbx(client, mistakes[at])));
+        UNTIL(has_ended(handed));
+    }
+}
+
 int main(void) {
     begin();
     ucp_am_handler_param_t handler = {.field_mask = 15, .id = 1, .cb = note_sender};
@@ -94,5 +117,7 @@ int main(void) {
     an_endpoint_that_the_server_has_made_outlasts_the_goodbye();
     clients_come_and_go();
     what_a_client_leaves_behind_is_still_received();
+    a_forced_close_is_complete_at_once_and_runs_only_its_own_callbacks();
+    a_close_that_is_refused_closes_all_the_same();
     return end();
 }

@@ -162,6 +162,21 @@ static void calls_that_never_wait_tell_of_the_end(void) {
     }
 }
 
+static void a_receive_that_this_end_cuts_short_is_cancelled(void) {
+    for (int way = 0; way < 3; way++) {
+        ucp_ep_h out = connect_quietly(&a, &b), in = connect_quietly(&b, &a);
+        size_t length;
+        fill(8);
+        void *receive = ucp_stream_recv_nbx(in, received, 8, &length, FLAGS(UCP_STREAM_RECV_FLAG_WAITALL));
+        send_unnoticed(out, 3);
+        if (way == 0) ucp_request_cancel(b.worker, receive);
+        OK(finish(ucp_ep_close_nbx(in, FLAGS(way == 1 ? UCP_EP_CLOSE_FLAG_FORCE : 0))));
+        UNTIL(ucp_stream_recv_request_test(receive, &length) != UCS_INPROGRESS);
+        CHECK(finish(receive) == UCS_ERR_CANCELED && length == 3);
+        OK(finish(ucp_ep_close_nbx(out, FLAGS(UCP_EP_CLOSE_FLAG_FORCE))));
+    }
+}
+
 int main(void) {
     begin();
     bytes_come_in_order_however_they_are_cut();
@@ -171,5 +186,6 @@ int main(void) {
     polling_finds_what_came_between_calls();
     later_bytes_wait_for_an_earlier_callback();
     calls_that_never_wait_tell_of_the_end();
+    a_receive_that_this_end_cuts_short_is_cancelled();
     return end();
 }

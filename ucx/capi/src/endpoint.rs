@@ -9,14 +9,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ucx::Error;
 use ucx::internal::Dialler;
-use ucx::internal::hold::{Label, PeerId, SENT, adopt, peer_of};
+use ucx::internal::hold::{Begun, Label, PeerId, SENT, adopt, peer_of};
 
 use crate::abi::{Masked, Name, Out, Text, name_from, only_bits, show};
 use crate::context::Feature;
 use crate::datatype::{BYTES, Data};
-use crate::launch::{self, FLAGS, NEVER_REQUEST, await_outcome, launch};
+use crate::launch::{self, FLAGS, Job, NEVER_REQUEST, await_outcome, launch};
 use crate::listener::Caller;
-use crate::request::{Callback, Kind};
+use crate::progress::complete_now;
+use crate::request::{Callback, Kind, Request};
 use crate::socket_address::SocketAddress;
 use crate::status::{Result, Status, StatusPointer, pointer, status};
 use crate::worker::{ADDRESS, Anchor, Worker};
@@ -265,31 +266,64 @@ extern "C" fn ucp_ep_modify_nb(endpoint: &Endpoint, params: Masked<Params>) -> S
     })
 }
 
+/// Frees the endpoint, and returns where its close stands.
+///
+/// # Safety
+/// The client must have given it up.
+unsafe fn close(pointer: *mut Endpoint, by_force: bool) -> Result<Begun> {
+    // SAFETY: the caller's promise. The reference is not used once the endpoint has been freed.
+    let endpoint = unsafe { &*pointer };
+    let (worker, peer) = (endpoint.worker(), endpoint.peer);
+    let mut entered = worker.enter();
+    if entered.state.endpoints.get(&peer).is_none_or(|known| known.as_ptr() != pointer) {
+        say!(Error, "a callback has closed an endpoint that is being closed");
+        return Err(Status::NOT_CONNECTED);
+    }
+    entered.state.endpoints.remove(&peer);
+    entered.hold.set_weak(peer, false);
+    for token in entered.hold.stream_tokens(peer) {
+        // SAFETY: it has not completed.
+        unsafe { Request::of_token(token) }.note_cancellation();
+    }
+    let needs_force = entered.hold.cancel_on(peer, by_force);
+    drop(entered);
+    if needs_force {
+        endpoint.inner.clone().close_by_force();
+    }
+    // The client gets no request to wait for, so its callbacks run now, while they can still use the handle.
+    if by_force && worker.enter().hold.has_completions_on(peer) {
+        // SAFETY: every token is a request's, and comes once.
+        unsafe { complete_now(worker, |entered| entered.hold.next_completion_on(peer)) };
+    }
+    // SAFETY: the worker has given it up, and so has the client.
+    let Endpoint { inner, .. } = *unsafe { Box::from_raw(pointer) };
+    Ok(if by_force { SENT } else { adopt(Ok(inner.start_close())) })
+}
+
+/// The endpoint is gone whatever this returns.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ucp_ep_close_nbx(
     endpoint: *mut Endpoint,
     params: Masked<launch::Params>,
 ) -> StatusPointer {
     pointer(|| {
-        params.validate()?;
-        let flags = params.flags().get().unwrap_or(0);
-        only_bits(flags.into(), CLOSE_BY_FORCE.into(), "the flags of a close")?;
-        let by_force = flags == CLOSE_BY_FORCE;
-        params.allows_request_unless(|| by_force)?;
         // SAFETY: the caller's promise.
-        let (worker, peer) = unsafe { ((*endpoint).worker(), (*endpoint).peer) };
-        let mut entered = worker.enter();
-        entered.state.endpoints.remove(&peer);
-        let needs_force = entered.hold.cancel_on(peer, by_force);
-        drop(entered);
-        // SAFETY: the worker has just given it up, and so has the client.
-        let Endpoint { inner, .. } = *unsafe { Box::from_raw(endpoint) };
-        let begun = match by_force {
-            true if needs_force => (inner.close_by_force(), SENT).1,
-            true => (drop(inner), SENT).1,
-            false => adopt(Ok(inner.start_close())),
-        };
-        crate::rma::conclude_flush(worker, params, |_| begun)
+        let worker = unsafe { &*endpoint }.worker();
+        let flags = params.flags().get().unwrap_or(0);
+        let by_force = flags & CLOSE_BY_FORCE != 0;
+        // SAFETY: the caller's promise.
+        let begun = unsafe { close(endpoint, by_force) }?;
+        let checked = params
+            .validate()
+            .and_then(|()| only_bits(flags.into(), CLOSE_BY_FORCE.into(), "the flags of a close"));
+        if let (Err(_), Begun::Pending(id)) = (checked, &begun) {
+            worker.enter().hold.detach(*id);
+        }
+        checked?;
+        match by_force {
+            true => launch(worker, params, Job::plain(Kind::Flush), |_| Ok(begun)),
+            false => crate::rma::conclude_flush(worker, params, |_| begun),
+        }
     })
 }
 

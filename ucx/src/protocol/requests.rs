@@ -74,6 +74,16 @@ pub enum Subject {
     Step(Step),
 }
 
+impl Subject {
+    fn peer(self) -> Option<PeerId> {
+        match self {
+            Self::Access(peer) | Self::Send(peer) | Self::Offer(peer, _) | Self::Stream(peer) => Some(peer),
+            Self::Flush(scope) => scope,
+            Self::Posted(_) | Self::Matched | Self::Step(_) => None,
+        }
+    }
+}
+
 /// An access that a rendezvous makes for itself.
 #[derive(Clone, Copy)]
 pub enum Step {
@@ -301,6 +311,22 @@ impl Requests {
     pub fn next_finished(&mut self) -> Option<(usize, Begun)> {
         let (request, token) = self.finished.pop_front()?;
         Some((token, self.take(request)))
+    }
+
+    /// The place in the list of the first operation on that connection.
+    pub fn first_finished_on(&self, peer: PeerId) -> Option<usize> {
+        self.finished.iter().position(|&(request, _)| self.slots[request].subject.peer() == Some(peer))
+    }
+
+    /// Like `next_finished`, among the operations on one connection.
+    pub fn next_finished_on(&mut self, peer: PeerId) -> Option<(usize, Begun)> {
+        let (request, token) = self.finished.remove(self.first_finished_on(peer)?)?;
+        Some((token, self.take(request)))
+    }
+
+    /// Zero unless it is watched.
+    pub fn token(&self, request: RequestId) -> usize {
+        self.slots[request].token
     }
 
     /// Whether a receive from that stream is listed.

@@ -57,6 +57,11 @@ impl Stream {
         self.end.as_ref()
     }
 
+    /// The receives that wait for bytes.
+    pub fn receives(&self) -> impl Iterator<Item = RequestId> {
+        self.readers.iter().map(|reader| reader.receive.request)
+    }
+
     /// Starts a receive. Also returns how many buffered bytes it took.
     #[inline(always)]
     pub fn receive(
@@ -148,8 +153,11 @@ impl Stream {
         }
     }
 
-    /// Cancels every receive but one that a frame is landing in.
+    /// Before a close: cancels every receive. One that a frame is landing in ends later, for the same reason.
     pub fn cancel_unfilled(&mut self, requests: &mut Requests) {
+        if self.landing {
+            self.end.get_or_insert(Error::Cancelled);
+        }
         let first = usize::from(self.landing).min(self.readers.len());
         self.readers.drain(first..).for_each(|reader| stop(reader, requests, &Error::Cancelled));
     }

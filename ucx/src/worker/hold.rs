@@ -159,6 +159,18 @@ impl<'a> Hold<'a> {
         self.engine.requests().next_finished()
     }
 
+    /// Like [`has_completions`](Self::has_completions), among the operations on one connection.
+    pub fn has_completions_on(&mut self, peer: PeerId) -> bool {
+        // A flush that has not reached the lanes learns of a failure only here.
+        self.start(Engine::resume_early_flushes);
+        self.engine.requests().first_finished_on(peer).is_some()
+    }
+
+    /// Like [`next_completion`](Self::next_completion), among the operations on one connection.
+    pub fn next_completion_on(&mut self, peer: PeerId) -> Option<(usize, Begun)> {
+        self.engine.requests().next_finished_on(peer)
+    }
+
     /// The operations whose outcomes have not been taken, with their tokens.
     pub fn watched(&mut self) -> Vec<(RequestId, usize)> {
         self.engine.requests().watched()
@@ -306,6 +318,11 @@ impl<'a> Hold<'a> {
     /// Whether the completion of a receive from the stream is queued. Later bytes must not be heard of before it.
     pub fn has_untold_receive(&mut self, peer: PeerId) -> bool {
         self.engine.requests().lists_receive_from(peer)
+    }
+
+    /// The tokens of the watched receives that wait on the stream.
+    pub fn stream_tokens(&self, peer: PeerId) -> Vec<usize> {
+        self.engine.stream_tokens(peer)
     }
 
     /// Fails if no more will arrive on the stream.

@@ -39,6 +39,12 @@ impl Engine {
         self.peers.all[id].stream.ending().cloned().map_or(Ok(()), Err)
     }
 
+    /// The tokens of the watched receives that wait on a stream.
+    pub fn stream_tokens(&self, id: PeerId) -> Vec<usize> {
+        let tokens = self.peers.all[id].stream.receives().map(|request| self.requests.token(request));
+        tokens.filter(|&token| token != 0).collect()
+    }
+
     pub fn is_whole(&mut self, arrival: NodeId) -> bool {
         self.exchange.tags.is_whole(arrival)
     }
