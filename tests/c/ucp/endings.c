@@ -1,7 +1,9 @@
 /* What a close, a peer's goodbye and a forked child leave behind. */
 #include "pair.h"
 
+#include <arpa/inet.h>
 #include <dirent.h>
+#include <sys/wait.h>
 
 #define FORCE FLAGS(UCP_EP_CLOSE_FLAG_FORCE)
 #define RESET UCS_ERR_CONNECTION_RESET
@@ -110,6 +112,37 @@ static void a_close_that_is_refused_closes_all_the_same(void) {
     }
 }
 
+static void on_caller(ucp_conn_request_h request UCS_V_UNUSED, void *arg UCS_V_UNUSED) { abort(); }
+
+static void a_forked_child_tidies_up(void) {
+    struct sockaddr_in any_port = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    ucp_listener_params_t params = {
+        .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
+        .sockaddr = {(struct sockaddr *)&any_port, sizeof any_port},
+        .conn_handler = {on_caller, NULL}};
+    ucp_listener_h listener;
+    OK(ucp_listener_create(b.worker, &params, &listener));
+    fill(8);
+    void *receive = ucp_tag_recv_nbx(b.worker, received, 8, 5, EXACT, PLAIN);
+    pid_t child = fork();
+    if (child == 0) {
+        ucp_request_cancel(b.worker, receive);
+        ucp_request_free(receive);
+        ucp_listener_destroy(listener);
+        CHECK(ucp_ep_flush(a.ep) == UCS_ERR_NOT_CONNECTED);
+        CHECK(ucp_worker_flush(a.worker) == UCS_ERR_NOT_CONNECTED);
+        CHECK(ucp_ep_close_nbx(a.ep, FORCE) == NULL);
+        ucp_ep_destroy(b.ep);
+        close_side(&a), close_side(&b);
+        exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    OK(finish(ucp_tag_send_nbx(a.ep, sent, 8, 5, PLAIN)));
+    CHECK(finish(receive) == UCS_OK && has_arrived(8));
+    ucp_listener_destroy(listener);
+}
+
 int main(void) {
     begin();
     ucp_am_handler_param_t handler = {.field_mask = 15, .id = 1, .cb = note_sender};
@@ -119,5 +152,6 @@ int main(void) {
     what_a_client_leaves_behind_is_still_received();
     a_forced_close_is_complete_at_once_and_runs_only_its_own_callbacks();
     a_close_that_is_refused_closes_all_the_same();
+    a_forked_child_tidies_up();
     return end();
 }

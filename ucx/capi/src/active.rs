@@ -318,7 +318,7 @@ unsafe extern "C" fn ucp_am_recv_data_nbx(
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_am_data_release(worker: &Worker, lent: Lent) {
-    lent.offer().inspect(|&offer| worker.enter().hold.discard(offer));
+    lent.offer().filter(|_| !worker.is_inherited()).inspect(|&offer| worker.enter().hold.discard(offer));
     lent.release(CLIENT);
 }
 

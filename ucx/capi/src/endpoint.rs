@@ -309,6 +309,9 @@ unsafe extern "C" fn ucp_ep_close_nbx(
     pointer(|| {
         // SAFETY: the caller's promise.
         let worker = unsafe { &*endpoint }.worker();
+        if worker.is_inherited() {
+            return Ok(Status::OK.pointer());
+        }
         let flags = params.flags().get().unwrap_or(0);
         let by_force = flags & CLOSE_BY_FORCE != 0;
         // SAFETY: the caller's promise.
@@ -331,9 +334,11 @@ unsafe extern "C" fn ucp_ep_close_nbx(
 extern "C" fn ucp_ep_flush_nbx(endpoint: &Endpoint, params: Masked<launch::Params>) -> StatusPointer {
     let (worker, peer) = (endpoint.worker(), endpoint.peer);
     pointer(|| {
-        params
-            .validate()
-            .and_then(|()| crate::rma::conclude_flush(worker, params, |hold| hold.flush_sent(peer)))
+        params.validate()?;
+        if worker.is_inherited() {
+            return Err(Status::NOT_CONNECTED);
+        }
+        crate::rma::conclude_flush(worker, params, |hold| hold.flush_sent(peer))
     })
 }
 

@@ -111,7 +111,11 @@ extern "C" fn ucp_listener_create(
 unsafe extern "C" fn ucp_listener_destroy(listener: NonNull<Listener>) {
     // SAFETY: the client gives it up, and so does the worker.
     unsafe {
-        listener.as_ref().worker.get().enter().state.chores.listeners.retain(|&other| other != listener);
+        let worker = listener.as_ref().worker.get();
+        if worker.is_inherited() {
+            return;
+        }
+        worker.enter().state.chores.listeners.retain(|&other| other != listener);
         drop(Box::from_raw(listener.as_ptr()));
     }
 }

@@ -265,6 +265,9 @@ impl Handle {
 
     #[inline(never)]
     fn let_go_under_lock(self, worker: &Worker, keeps_callback: bool) {
+        if worker.is_inherited() {
+            return;
+        }
         let entered = match &worker.turn {
             None => worker.enter(),
             Some(turn) => turn.enter_after_callback(worker, self.place()),
@@ -345,7 +348,7 @@ extern "C" fn ucp_request_release(request: Handle) {
 /// Clients count on a receive that can be cancelled being complete, callback and all, when this returns.
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_cancel(worker: &Worker, handle: Handle) {
-    if handle.status() != Status::IN_PROGRESS {
+    if worker.is_inherited() || handle.status() != Status::IN_PROGRESS {
         return;
     }
     // Its callback may free it, so it is looked at only once.

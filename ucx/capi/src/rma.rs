@@ -191,6 +191,9 @@ extern "C" fn ucp_worker_fence(worker: &Worker) -> Status {
 extern "C" fn ucp_worker_flush_nbx(worker: &Worker, params: Masked<Params>) -> StatusPointer {
     pointer(|| {
         params.validate()?;
+        if worker.is_inherited() {
+            return Err(Status::NOT_CONNECTED);
+        }
         let begun = adopt(worker.inner.start_flush());
         conclude_flush(worker, params, |_| begun)
     })

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use ucx::internal::hold::{Hold, PeerId};
-use ucx::internal::{network_only, worker_number};
+use ucx::internal::{Birthplace, network_only, worker_number};
 use ucx::{ThreadMode, WakeUp};
 
 use crate::abi::{Masked, Name, Out, Text, Wrapping, name_from, only_bits, show};
@@ -66,6 +66,7 @@ pub struct Worker {
     pub wake_up: OnceLock<WakeUp>,
     /// The client's own epoll descriptor, if it gave one.
     pub event_fd: Option<c_int>,
+    birthplace: Birthplace,
 }
 
 #[derive(Default)]
@@ -123,6 +124,11 @@ impl Worker {
     pub unsafe fn state_without_lock(&self) -> &mut State {
         // SAFETY: the caller's promise.
         unsafe { &mut *self.state.get() }
+    }
+
+    /// Whether this is a forked child. It cannot enter the worker, and leaves to its parent whatever it gives up.
+    pub fn is_inherited(&self) -> bool {
+        !self.birthplace.is_here()
     }
 
     /// For what the worker owns or outlives.
@@ -197,6 +203,7 @@ unsafe extern "C" fn ucp_worker_create(
             client_id: params.client_id().get().unwrap_or(0),
             wake_up: OnceLock::new(),
             event_fd: params.event_fd().get().filter(|_| context.has(Feature::WakeUp)),
+            birthplace: Birthplace::here(),
             context,
         }));
         // SAFETY: nothing else has the worker yet.
@@ -214,6 +221,9 @@ unsafe extern "C" fn ucp_worker_create(
 unsafe extern "C" fn ucp_worker_destroy(pointer: *mut Worker) {
     // SAFETY: the caller's promise.
     let worker = unsafe { &*pointer };
+    if worker.is_inherited() {
+        return;
+    }
     say!(Info, "{}", worker.summary());
     wake_up::uninstall(worker);
     listener::destroy_all(worker);
