@@ -97,6 +97,22 @@ static void a_client_is_accepted_and_leaves(void) {
     CHECK(finish(ucp_ep_flush_nbx(a.ep, PLAIN)) == UCS_ERR_REJECTED);
     close_by_force(&a.ep);
 
+    /* What is only for a client is refused, and so is the caller. */
+    const uint64_t of_client[] = {UCP_EP_PARAM_FIELD_FLAGS, UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR};
+    for (size_t at = 0; at < COUNT(of_client); at++) {
+        struct note refused = {0};
+        dial(&refused);
+        UNTIL(caller);
+        params = (ucp_ep_params_t){.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST | of_client[at],
+                                   .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+                                   .conn_request = caller};
+        CHECK(ucp_ep_create(b.worker, &params, &b.ep) ==
+              (at ? UCS_ERR_UNSUPPORTED : UCS_ERR_INVALID_PARAM));
+        UNTIL(refused.calls);
+        CHECK(refused.status == UCS_ERR_REJECTED);
+        close_by_force(&a.ep);
+    }
+
     /* Nobody listens now. */
     ucp_listener_destroy(listener);
     dial(&at_client);

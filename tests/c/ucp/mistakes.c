@@ -38,6 +38,10 @@ static void objects(void) {
     CHECK(create_endpoint((ucp_ep_params_t){
               .field_mask = 33, .address = own, .flags = UCP_EP_PARAMS_FLAGS_NO_LOOPBACK}) == UNSUPPORTED);
     ucp_worker_release_address(a.worker, own);
+    const uint64_t fixed[] = {UCP_EP_PARAM_FIELD_FLAGS, UCP_EP_PARAM_FIELD_CONN_REQUEST,
+                              UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR};
+    for (size_t at = 0; at < COUNT(fixed); at++)
+        FAILS(ucp_ep_modify_nb(a.ep, &(ucp_ep_params_t){.field_mask = fixed[at], .flags = 1}), UNSUPPORTED);
 
     CHECK(try_map((ucp_mem_map_params_t){.field_mask = 2, .length = 8}) == INVALID);
     CHECK(try_map((ucp_mem_map_params_t){

@@ -193,13 +193,7 @@ pub fn report_failures(worker: &Worker) -> bool {
 
 /// # Safety
 /// The address, or the request for a connection, must be valid.
-unsafe fn connect(worker: &Worker, params: Masked<Params>) -> Result<ucx::Endpoint> {
-    let flags = params.flags().get().unwrap_or(0);
-    only_bits(
-        flags.into(),
-        (CLIENT_SERVER | NO_LOOPBACK | SEND_CLIENT_ID).into(),
-        "the flags of an endpoint",
-    )?;
+unsafe fn connect(worker: &Worker, params: Masked<Params>, flags: c_uint) -> Result<ucx::Endpoint> {
     if flags & CLIENT_SERVER != 0 {
         let server = params.server().get().ok_or_else(|| invalid!("a client's endpoint needs sockaddr"))?;
         let from = params.local().get().map(SocketAddress::parse).transpose()?;
@@ -215,9 +209,6 @@ unsafe fn connect(worker: &Worker, params: Masked<Params>) -> Result<ucx::Endpoi
     let address = unsafe { ADDRESS.open(address) }?;
     if flags & NO_LOOPBACK != 0 && address == worker.inner.address() {
         return Err(unsupported!("UCP_EP_PARAMS_FLAGS_NO_LOOPBACK with the worker's own address"));
-    }
-    if params.local().is_present() {
-        return Err(invalid!("local_sockaddr is only for a client's endpoint"));
     }
     Ok(worker.inner.connect(address)?)
 }
@@ -240,10 +231,24 @@ unsafe extern "C" fn ucp_ep_create(
         if error_mode > ERRORS_OF_PEER {
             return Err(unsupported!("error handling mode {error_mode}"));
         }
+        let flags = params.flags().get().unwrap_or(0);
+        only_bits(
+            flags.into(),
+            (CLIENT_SERVER | NO_LOOPBACK | SEND_CLIENT_ID).into(),
+            "the flags of an endpoint",
+        )?;
+        if flags & CLIENT_SERVER == 0 && params.local().is_present() {
+            return Err(unsupported!("local_sockaddr for an endpoint that is not a client's"));
+        }
         let inner = match caller {
+            Some(_) if flags & CLIENT_SERVER != 0 => {
+                return Err(invalid!(
+                    "UCP_EP_PARAMS_FLAGS_CLIENT_SERVER and conn_request exclude each other"
+                ));
+            }
             Some(caller) => caller.accept(&worker.inner)?,
             // SAFETY: the caller's promise.
-            None => unsafe { connect(worker, params) }?,
+            None => unsafe { connect(worker, params, flags) }?,
         };
         let endpoint = Endpoint::of(worker, inner);
         endpoint.adjust(params, error_mode == ERRORS_OF_PEER);
@@ -258,6 +263,12 @@ extern "C" fn ucp_ep_modify_nb(endpoint: &Endpoint, params: Masked<Params>) -> S
         params.check()?;
         if params.address().is_present() || params.server().is_present() || params.error_mode().is_present() {
             return Err(invalid!("the peer and the error handling mode of an endpoint cannot be changed"));
+        }
+        if params.caller().is_present()
+            || params.local().is_present()
+            || params.flags().get().unwrap_or(0) != 0
+        {
+            return Err(unsupported!("conn_request, local_sockaddr or flags in ucp_ep_modify_nb"));
         }
         // A client that sets an endpoint up has taken it over.
         endpoint.worker().enter().hold.set_weak(endpoint.peer, false);
