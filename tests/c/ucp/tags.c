@@ -190,12 +190,25 @@ static void mapped_buffers_and_a_worker_that_sends_to_itself(void) {
     OK(ucp_mem_unmap(b.context, to));
 }
 
+static void a_probed_message_is_received_with_a_request(void) {
+    ucp_tag_recv_info_t info;
+    struct note note = {0};
+    fill(8);
+    void *send = ucp_tag_send_nbx(a.ep, sent, 8, 11, PLAIN);
+    ucp_tag_message_h message = await_message(11, 1, &info);
+    void *receive = ucp_tag_msg_recv_nbx(b.worker, received, 8, message, NOTED(recv, on_tag, &note, 0));
+    CHECK(UCS_PTR_IS_PTR(receive) && note.calls == 0);
+    CHECK(finish(receive) == UCS_OK && finish(send) == UCS_OK);
+    CHECK(note.calls == 1 && note.length == 8 && note.tag == 11 && has_arrived(8));
+}
+
 int main(void) {
     begin();
     every_length_expected_and_not();
     if (!getenv("UCX_RNDV_THRESH")) a_receive_of_what_is_there_needs_no_request();
     a_synchronous_send_waits_for_its_receive();
     too_long_a_message_is_truncated();
+    a_probed_message_is_received_with_a_request();
     cancelling_and_letting_go();
     requests_in_the_clients_storage();
     the_older_forms();

@@ -3,14 +3,15 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use ucx::internal::hold::{Label, NodeId};
+use ucx::internal::hold::{Begun, Label, NodeId};
 
 use crate::abi::{Masked, Out};
 use crate::context::Feature;
 use crate::datatype::{Data, Datatype};
 use crate::endpoint::Endpoint;
 use crate::launch::{
-    ALWAYS_REQUEST, FAST_COMPLETION, Job, Params, RECEIVE_INFO, REQUEST, USUAL, conclude, launch,
+    ALWAYS_REQUEST, FAST_COMPLETION, Job, NEVER_REQUEST, Params, RECEIVE_INFO, REQUEST, USUAL, conclude,
+    launch,
 };
 use crate::request::{Callback, Kind, TagInfo};
 use crate::status::{Status, StatusPointer, pointer};
@@ -151,7 +152,13 @@ unsafe extern "C" fn ucp_tag_msg_recv_nbx(
         let sink = ranges.sink();
         launch(worker, params, job, |hold| {
             params.allows_request_unless(|| hold.is_whole(id))?;
-            Ok(hold.receive_claimed(id, sink))
+            Ok(match hold.receive_claimed(id, sink) {
+                // It must return a request, and the client may not expect the callback before it has that.
+                done @ Begun::Done(_) if !params.has(ALWAYS_REQUEST | NEVER_REQUEST) => {
+                    hold.defer(None, done)
+                }
+                begun => begun,
+            })
         })
     })
 }
