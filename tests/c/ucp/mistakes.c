@@ -57,7 +57,10 @@ static void messages(void) {
     ucp_tag_recv_info_t info;
     FAILS(ucp_tag_send_nbx(a.ep, NULL, 8, 1, PLAIN), INVALID);
     FAILS(ucp_tag_send_nbx(a.ep, sent, SIZE_MAX / 2, 1, TYPED(ucp_dt_make_contig(8))), INVALID);
-    FAILS(ucp_tag_send_nbx(a.ep, sent, 1, 1, TYPED(UCP_DATATYPE_SGL)), UNSUPPORTED);
+    FAILS(ucp_tag_send_nbx(a.ep, sent, 1, 1, TYPED(ucp_dt_make_sgl())), UNSUPPORTED);
+    ucp_dt_local_sgl_t list = {.field_mask = UCP_DT_LOCAL_SGL_FIELD_BUFFERS};
+    FAILS(ucp_put_nbx(a.ep, &list, 1, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, TYPED(ucp_dt_make_sgl())),
+          UNSUPPORTED);
     FAILS(ucp_tag_send_nbx(a.ep, sent, 1, 1, PARAM(FIELD(REMOTE), )), UNSUPPORTED);
     FAILS(ucp_tag_recv_nbx(a.worker, received, 1, 1, 1, PARAM(FLAG(NO_IMM_CMPL) | FLAG(FORCE_IMM_CMPL), )),
           INVALID);

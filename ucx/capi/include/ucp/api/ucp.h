@@ -132,6 +132,39 @@ typedef struct ucp_dt_iov {
     size_t length;
 } ucp_dt_iov_t;
 
+/* Scatter-gather lists, so that programs compile. A call that is given one returns UCS_ERR_UNSUPPORTED. */
+#define ucp_dt_make_sgl() ((ucp_datatype_t)UCP_DATATYPE_SGL)
+
+enum ucp_dt_local_sgl_field {
+    UCP_DT_LOCAL_SGL_FIELD_BUFFERS = UCS_BIT(0),
+    UCP_DT_LOCAL_SGL_FIELD_LENGTHS = UCS_BIT(1),
+    UCP_DT_LOCAL_SGL_FIELD_MEMHS = UCS_BIT(2),
+    UCP_DT_LOCAL_SGL_FIELD_COUNTS = UCS_BIT(3),
+    UCP_DT_LOCAL_SGL_FIELD_STRIDES = UCS_BIT(4)
+};
+
+typedef struct {
+    uint64_t field_mask;
+    void *const *buffers;
+    const size_t *lengths;
+    const ucp_mem_h *memhs;
+    const size_t *counts;
+    const size_t *strides;
+} ucp_dt_local_sgl_t;
+
+enum ucp_dt_remote_sgl_field {
+    UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS = UCS_BIT(0),
+    UCP_DT_REMOTE_SGL_FIELD_LENGTHS = UCS_BIT(1),
+    UCP_DT_REMOTE_SGL_FIELD_RKEYS = UCS_BIT(2)
+};
+
+typedef struct {
+    uint64_t field_mask;
+    const uint64_t *remote_addrs;
+    const size_t *lengths;
+    const ucp_rkey_h *rkeys;
+} ucp_dt_remote_sgl_t;
+
 /* A start function returns the state that the others get. Offsets count packed bytes. */
 typedef struct ucp_generic_dt_ops {
     void *(*start_pack)(void *context, const void *buffer, size_t count);

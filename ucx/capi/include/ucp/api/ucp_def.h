@@ -21,6 +21,10 @@ typedef struct ucp_recv_desc *ucp_tag_message_h;
 typedef uint64_t ucp_tag_t;
 typedef uint64_t ucp_datatype_t;
 
+/* For an access whose addresses and keys are in a ucp_dt_remote_sgl_t. */
+#define UCP_REMOTE_ADDR_INVALID UINT64_MAX
+#define UCP_RKEY_INVALID NULL
+
 /* The room for a name, with its zero. */
 #define UCP_ENTITY_NAME_MAX 32
 
