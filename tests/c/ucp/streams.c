@@ -135,7 +135,8 @@ static void later_bytes_wait_for_an_earlier_callback(void) {
     CHECK(ucp_stream_worker_poll(b.worker, &found, 1, 0) == 1 && receive(6, 2, BYTES) == 2 && has_arrived(8));
 }
 
-static void ignore_error(void *arg UCS_V_UNUSED, ucp_ep_h ep UCS_V_UNUSED, ucs_status_t status UCS_V_UNUSED) {}
+static void ignore_error(void *arg UCS_V_UNUSED, ucp_ep_h ep UCS_V_UNUSED,
+                         ucs_status_t status UCS_V_UNUSED) {}
 
 static ucp_ep_h connect_quietly(struct side *from, struct side *to) {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLER, .err_handler.cb = ignore_error};

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 
 use ucx::internal::hold::{Begun, Hold, SENT};
 use ucx::{Hint, MemoryKind};
@@ -162,18 +162,18 @@ fn conclude_apart(
     conclude(worker, entered, params, job, begun)
 }
 
-/// Leaves the callback to `ucp_worker_progress`.
+/// Leaves the callback of a request that has its outcome to `ucp_worker_progress`.
+///
+/// # Safety
+/// The room must be free, and stay until the request has completed.
 #[cold]
 #[inline(never)]
-fn conclude_later(
-    worker: &Worker,
-    mut entered: Entered<'_>,
-    params: Masked<Params>,
-    job: Job,
-    begun: Begun,
-) -> StatusPointer {
-    let begun = entered.hold.defer(None, begun);
-    conclude_apart(worker, entered, params, job, begun)
+unsafe fn complete_later(hold: &mut Hold<'_>, place: NonNull<Request>, request: Request, begun: Begun) {
+    let Begun::Pending(id) = hold.defer(None, begun) else { unreachable!("it has been deferred") };
+    request.id.set(id);
+    // SAFETY: the caller's promise.
+    unsafe { place.write(request) };
+    hold.watch(id, place.as_ptr().expose_provenance());
 }
 
 /// The second half of [`launch`]. The pool must not be empty.
@@ -185,9 +185,6 @@ pub fn conclude(
     job: Job,
     begun: Begun,
 ) -> StatusPointer {
-    if !matches!(begun, Begun::Pending(_)) && params.awaits_turn(worker) {
-        return conclude_later(worker, entered, params, job, begun);
-    }
     let Job { kind, memory, staging } = job;
     let counts = &mut entered.state.counts;
     match kind {
@@ -213,9 +210,9 @@ pub fn conclude(
         memory,
     };
 
+    let unknown = Outcome { status: Status::IN_PROGRESS, info: TagInfo::default() };
     if let Begun::Pending(id) = begun {
         let (place, owner) = own.unwrap_or_else(|| (entered.state.pool.take(), Owner::Client));
-        let unknown = Outcome { status: Status::IN_PROGRESS, info: TagInfo::default() };
         // SAFETY: the room is free, and stays until the request has completed.
         unsafe { place.write(request(owner, id, unknown, staging)) };
         entered.hold.watch(id, place.as_ptr().expose_provenance());
@@ -224,6 +221,15 @@ pub fn conclude(
 
     let place =
         own.or_else(|| params.has(ALWAYS_REQUEST).then(|| (entered.state.pool.take(), Owner::Client)));
+    if let Some((place, owner)) = place
+        && params.awaits_turn(worker)
+    {
+        // SAFETY: as above.
+        unsafe {
+            complete_later(&mut entered.hold, place, request(owner, UNWATCHED, unknown, staging), begun)
+        };
+        return Request::handle(place);
+    }
     drop(entered);
     let mut outcome = Outcome::of(begun);
     if let Some(staging) = staging {

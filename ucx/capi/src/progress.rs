@@ -60,25 +60,31 @@ impl Turn {
         }
     }
 
-    /// `None` in another thread's turn.
+    /// Returns whether this thread had the turn already, or `None` if it cannot have it now.
     #[inline(always)]
-    fn try_with<T>(&self, gives_way: bool, act: impl FnOnce() -> T) -> Option<T> {
+    fn take(&self, gives_way: bool) -> Option<bool> {
         let thread = this_thread();
-        let is_nested = self.thread.load(Relaxed) == thread;
-        if !is_nested && (gives_way || self.thread.compare_exchange(0, thread, Acquire, Relaxed).is_err()) {
-            std::thread::yield_now();
-            return None;
+        if !gives_way && self.thread.compare_exchange(0, thread, Acquire, Relaxed).is_ok() {
+            return Some(false);
         }
-        let result = act();
+        if self.thread.load(Relaxed) == thread {
+            return Some(true);
+        }
+        std::thread::yield_now();
+        None
+    }
+
+    #[inline(always)]
+    fn leave(&self, is_nested: bool) {
         if !is_nested {
             self.thread.store(0, Release);
         }
-        Some(result)
     }
 
     #[inline(never)]
     fn progress(&self, worker: &Worker) -> c_uint {
-        self.try_with(self.waiting.load(Relaxed) > 0, || progress(worker, true)).unwrap_or(0)
+        let Some(is_nested) = self.take(self.waiting.load(Relaxed) > 0) else { return 0 };
+        (progress(worker, true), self.leave(is_nested)).0
     }
 }
 
@@ -101,8 +107,14 @@ pub unsafe fn complete_now(
     };
     let Some(turn) = &worker.turn else { return complete_all() };
     turn.waiting.fetch_add(1, Relaxed);
-    while turn.try_with(false, &mut complete_all).is_none() {}
+    let is_nested = loop {
+        if let Some(is_nested) = turn.take(false) {
+            break is_nested;
+        }
+    };
     turn.waiting.fetch_sub(1, Relaxed);
+    complete_all();
+    turn.leave(is_nested);
 }
 
 /// If the worker `is_shared`, this thread must have the turn.
