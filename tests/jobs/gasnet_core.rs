@@ -81,7 +81,7 @@ fn implicit_accesses_wait_at_the_limit() {
 
 #[test]
 fn a_mistake_is_named_with_its_rank_and_call() {
-    let cases: [(&str, &[&str]); 25] = [
+    let cases: [(&str, &[&str]); 31] = [
         ("unregistered", &["active message: rank 2 sent a message for handler 130", "not registered"]),
         ("wrong-count", &["Short request with 1 argument(s) to handler 129 \"quiet\""]),
         ("wrong-category", &["Medium request with 0 argument(s) to handler 129"]),
@@ -98,6 +98,12 @@ fn a_mistake_is_named_with_its_rank_and_call() {
         ("put-outside", &["gex_RMA_PutBlocking: at rank 0, 8 bytes at 0x", "do not fit"]),
         ("get-outside", &["gex_RMA_GetNBI: at rank 0, 8 bytes at 0x", "do not fit"]),
         ("put-to-nobody", &["gex_RMA_PutNB: there is no rank 3"]),
+        ("put-without-team", &["gex_RMA_PutBlocking: the team is GEX_TM_INVALID"]),
+        ("get-without-team", &["gex_RMA_GetNBI: the team is GEX_TM_INVALID"]),
+        ("request-without-team", &["gex_AM_RequestShort: the team is GEX_TM_INVALID"]),
+        ("rank-without-team", &["gex_TM_QueryRank: the handle is null"]),
+        ("data-without-segment", &["gex_Segment_SetCData: the handle is null"]),
+        ("nothing-prepared", &["gex_AM_SrcDescAddr: the handle is null"]),
         ("unpublished", &["gex_RMA_PutBlocking: ", "endpoint 1"]),
         ("long-value", &["at most 8 bytes, not 9"]),
         ("no-op-event", &["gex_Event_Wait: 0x1 is no event"]),

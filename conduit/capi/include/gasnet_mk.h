@@ -37,7 +37,7 @@ struct culvert_gex_mk {
 
 /* None of these takes GEX_MK_HOST. */
 CULVERT_GEX_OBJECT_CALLS(MK)
-CULVERT_GEX_INLINE gex_MK_Class_t gex_MK_QueryClass(gex_MK_t kind_) { return kind_->class_; }
+CULVERT_GEX_QUERY(gex_MK_Class_t, gex_MK_QueryClass, gex_MK_t, class_)
 #define gex_MK_QueryClient(kind) ((void)(kind), culvert_gex_the_client)
 
 /* Loads the class's driver. It fails with GASNET_ERR_BAD_ARG if there is none, as for GEX_MK_CLASS_ZE. */

@@ -25,9 +25,9 @@ void gex_AD_Create(gex_AD_t *ad, gex_TM_t tm, gex_DT_t dt, gex_OP_t ops, gex_Fla
 void gex_AD_Destroy(gex_AD_t ad);
 
 CULVERT_GEX_OBJECT_CALLS(AD)
-CULVERT_GEX_INLINE gex_TM_t gex_AD_QueryTM(gex_AD_t ad_) { return ad_->tm_; }
-CULVERT_GEX_INLINE gex_DT_t gex_AD_QueryDT(gex_AD_t ad_) { return ad_->dt_; }
-CULVERT_GEX_INLINE gex_OP_t gex_AD_QueryOps(gex_AD_t ad_) { return ad_->ops_; }
+CULVERT_GEX_QUERY(gex_TM_t, gex_AD_QueryTM, gex_AD_t, tm_)
+CULVERT_GEX_QUERY(gex_DT_t, gex_AD_QueryDT, gex_AD_t, dt_)
+CULVERT_GEX_QUERY(gex_OP_t, gex_AD_QueryOps, gex_AD_t, ops_)
 
 /* One call, but for its result and its two operands, which have the type that `dt_` names. */
 struct culvert_gex_atomic {

@@ -1,12 +1,12 @@
 //! What the handles point to. Each begins with the fields that `gasnetex/objects.h` declares.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use conduit::{Endpoint, Job, Location, MAX_ENDPOINTS, Memory, MemoryKind, Rank, Result, Team, Window};
 
-use crate::failure::invalid;
+use crate::failure::{fail, invalid};
 
 pub type Flags = u32;
 
@@ -23,6 +23,19 @@ impl Object {
     pub fn new(flags: Flags) -> Self {
         Self { client_data: AtomicPtr::default(), flags }
     }
+}
+
+/// Ends the job for an inline call whose handle points to nothing.
+///
+/// # Safety
+///
+/// `call` is a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn culvert_gex_refuse_handle(call: *const c_char, handle: *const c_void) -> ! {
+    // SAFETY: the header passes the name of a function.
+    let call = unsafe { CStr::from_ptr(call) }.to_string_lossy();
+    let handle = if handle.is_null() { "null, as the invalid ones are" } else { "GEX_MK_HOST" };
+    fail(&call, invalid(format!("the handle is {handle}; pass one that a call has created")))
 }
 
 /// Stores a result, unless the caller does not want it.

@@ -35,6 +35,12 @@ static void make_mistake(void) {
     IF("put-outside") gex_RMA_PutBlocking(world, next, theirs + SIZE - 7, buffer, 8, 0);
     IF("get-outside") gex_RMA_GetNBI(world, buffer, next, theirs - 1, 8, 0);
     IF("put-to-nobody") gex_RMA_PutNB(world, ranks, theirs, buffer, 8, GEX_EVENT_NOW, 0);
+    IF("put-without-team") gex_RMA_PutBlocking(GEX_TM_INVALID, next, theirs, buffer, 8, 0);
+    IF("get-without-team") gex_RMA_GetNBI(GEX_TM_INVALID, buffer, next, theirs, 8, 0);
+    IF("request-without-team") gex_AM_RequestShort0(GEX_TM_INVALID, next, QUIET, 0);
+    IF("rank-without-team") gex_TM_QueryRank(GEX_TM_INVALID);
+    IF("data-without-segment") gex_Segment_SetCData(GEX_SEGMENT_INVALID, buffer);
+    IF("nothing-prepared") gex_AM_SrcDescAddr(GEX_AM_SRCDESC_NO_OP);
     IF("unpublished") gex_RMA_PutBlocking(gex_TM_Pair(ep, 1), next, theirs, buffer, 8, 0);
     IF("long-value") gex_RMA_PutBlockingVal(world, next, theirs, 0, 9, 0);
     IF("no-op-event") gex_Event_Wait(GEX_EVENT_NO_OP);

@@ -167,8 +167,8 @@ typedef struct culvert_gex_prepared {
 } *gex_AM_SrcDesc_t;
 #define GEX_AM_SRCDESC_NO_OP ((gex_AM_SrcDesc_t)0)
 
-CULVERT_GEX_INLINE void *gex_AM_SrcDescAddr(gex_AM_SrcDesc_t prepared_) { return prepared_->address_; }
-CULVERT_GEX_INLINE size_t gex_AM_SrcDescSize(gex_AM_SrcDesc_t prepared_) { return prepared_->size_; }
+CULVERT_GEX_QUERY(void *, gex_AM_SrcDescAddr, gex_AM_SrcDesc_t, address_)
+CULVERT_GEX_QUERY(size_t, gex_AM_SrcDescSize, gex_AM_SrcDesc_t, size_)
 
 gex_AM_SrcDesc_t gex_AM_PrepareRequestMedium(gex_TM_t tm, gex_Rank_t rank, const void *buffer, size_t least,
                                              size_t most, gex_Event_t *local_completion, gex_Flags_t flags,

@@ -23,7 +23,7 @@ typedef struct {
 } gex_Memvec_t;
 
 struct culvert_gex_object {
-    const void *cdata_;
+    void *cdata_;
     gex_Flags_t flags_;
 };
 
@@ -63,35 +63,41 @@ extern gex_Client_t culvert_gex_the_client;
 /* Not 0 while this thread is in a handler, holds a handler-safe lock or has prepared a message. */
 extern __thread unsigned culvert_gex_restrictions __attribute__((__tls_model__("initial-exec")));
 
-#define CULVERT_GEX_OBJECT_CALLS(KIND)                                                                  \
-    CULVERT_GEX_INLINE void gex_##KIND##_SetCData(gex_##KIND##_t handle_, const void *value_) {         \
-        handle_->object_.cdata_ = value_;                                                               \
-    }                                                                                                   \
-    CULVERT_GEX_INLINE void *gex_##KIND##_QueryCData(gex_##KIND##_t handle_) {                          \
-        return (void *)(uintptr_t)handle_->object_.cdata_;                                              \
-    }                                                                                                   \
-    CULVERT_GEX_INLINE gex_Flags_t gex_##KIND##_QueryFlags(gex_##KIND##_t handle_) {                    \
-        return handle_->object_.flags_;                                                                 \
+void culvert_gex_refuse_handle(const char *call, const void *handle) GASNETT_NORETURN;
+
+/* A call that returns a field. GEX_MK_HOST, like the invalid handles, points to nothing. */
+#define CULVERT_GEX_QUERY(TYPE, NAME, HANDLE, FIELD)                               \
+    CULVERT_GEX_INLINE TYPE NAME(HANDLE handle_) {                                 \
+        if_pf ((uintptr_t)handle_ <= 1) culvert_gex_refuse_handle(#NAME, handle_); \
+        return handle_->FIELD;                                                     \
     }
+
+#define CULVERT_GEX_OBJECT_CALLS(KIND)                                                          \
+    CULVERT_GEX_INLINE void gex_##KIND##_SetCData(gex_##KIND##_t handle_, const void *value_) { \
+        if_pf ((uintptr_t)handle_ <= 1) culvert_gex_refuse_handle(__func__, handle_);           \
+        handle_->object_.cdata_ = (void *)(uintptr_t)value_;                                    \
+    }                                                                                           \
+    CULVERT_GEX_QUERY(void *, gex_##KIND##_QueryCData, gex_##KIND##_t, object_.cdata_)          \
+    CULVERT_GEX_QUERY(gex_Flags_t, gex_##KIND##_QueryFlags, gex_##KIND##_t, object_.flags_)
 
 CULVERT_GEX_OBJECT_CALLS(Client)
 CULVERT_GEX_OBJECT_CALLS(Segment)
 CULVERT_GEX_OBJECT_CALLS(EP)
 CULVERT_GEX_OBJECT_CALLS(TM)
 
-CULVERT_GEX_INLINE const char *gex_Client_QueryName(gex_Client_t client_) { return client_->name_; }
+CULVERT_GEX_QUERY(const char *, gex_Client_QueryName, gex_Client_t, name_)
 
-CULVERT_GEX_INLINE void *gex_Segment_QueryAddr(gex_Segment_t segment_) { return segment_->address_; }
-CULVERT_GEX_INLINE uintptr_t gex_Segment_QuerySize(gex_Segment_t segment_) { return segment_->size_; }
+CULVERT_GEX_QUERY(void *, gex_Segment_QueryAddr, gex_Segment_t, address_)
+CULVERT_GEX_QUERY(uintptr_t, gex_Segment_QuerySize, gex_Segment_t, size_)
 #define gex_Segment_QueryClient(segment) ((void)(segment), culvert_gex_the_client)
 
-CULVERT_GEX_INLINE gex_Segment_t gex_EP_QuerySegment(gex_EP_t ep_) { return ep_->segment_; }
-CULVERT_GEX_INLINE gex_EP_Index_t gex_EP_QueryIndex(gex_EP_t ep_) { return ep_->index_; }
+CULVERT_GEX_QUERY(gex_Segment_t, gex_EP_QuerySegment, gex_EP_t, segment_)
+CULVERT_GEX_QUERY(gex_EP_Index_t, gex_EP_QueryIndex, gex_EP_t, index_)
 #define gex_EP_QueryClient(ep) ((void)(ep), culvert_gex_the_client)
 
-CULVERT_GEX_INLINE gex_Rank_t gex_TM_QueryRank(gex_TM_t tm_) { return tm_->rank_; }
-CULVERT_GEX_INLINE gex_Rank_t gex_TM_QuerySize(gex_TM_t tm_) { return tm_->size_; }
-CULVERT_GEX_INLINE gex_EP_t gex_TM_QueryEP(gex_TM_t tm_) { return tm_->ep_; }
+CULVERT_GEX_QUERY(gex_Rank_t, gex_TM_QueryRank, gex_TM_t, rank_)
+CULVERT_GEX_QUERY(gex_Rank_t, gex_TM_QuerySize, gex_TM_t, size_)
+CULVERT_GEX_QUERY(gex_EP_t, gex_TM_QueryEP, gex_TM_t, ep_)
 #define gex_TM_QueryClient(tm) ((void)(tm), culvert_gex_the_client)
 
 int gex_Segment_Attach(gex_Segment_t *segment, gex_TM_t tm, uintptr_t size);

@@ -68,7 +68,7 @@ CULVERT_GEX_INLINE gex_Event_t culvert_gex_put_inline(gex_TM_t tm_, gex_Rank_t r
                                                       const void *source_, size_t size_, gex_Event_t *local_,
                                                       int completion_) {
     char *mapped_;
-    if_pf (!culvert_gex_find(tm_, rank_, dest_, size_, &mapped_))
+    if_pf (!tm_ || !culvert_gex_find(tm_, rank_, dest_, size_, &mapped_))
         return culvert_gex_put(tm_, rank_, dest_, source_, size_, local_, completion_);
     culvert_gex_copy(mapped_, source_, size_, 1, completion_);
     culvert_gex_source_is_free(local_);
@@ -78,7 +78,7 @@ CULVERT_GEX_INLINE gex_Event_t culvert_gex_put_inline(gex_TM_t tm_, gex_Rank_t r
 CULVERT_GEX_INLINE gex_Event_t culvert_gex_get_inline(gex_TM_t tm_, gex_Rank_t rank_, void *dest_,
                                                       const void *source_, size_t size_, int completion_) {
     char *mapped_;
-    if_pf (!culvert_gex_find(tm_, rank_, source_, size_, &mapped_))
+    if_pf (!tm_ || !culvert_gex_find(tm_, rank_, source_, size_, &mapped_))
         return culvert_gex_get(tm_, rank_, dest_, source_, size_, completion_);
     culvert_gex_copy(dest_, mapped_, size_, 0, completion_);
     return GEX_EVENT_INVALID;
