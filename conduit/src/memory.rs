@@ -22,7 +22,7 @@ pub struct Memory {
 impl Memory {
     pub(crate) fn allocate(ranks: &Ranks, size: usize) -> Result<Self> {
         let _charge = Some(ranks.budget.charge(Purpose::Allocated, size, size as u64)?);
-        Ok(Self { region: Arc::new(ranks.context.allocate(size)?), is_shared: true, _charge })
+        Ok(Self { region: Arc::new(ranks.context.allocate_aligned(size, 1)?), is_shared: true, _charge })
     }
 
     pub(crate) fn allocate_on(ranks: &Ranks, kind: MemoryKind, device: u32, size: usize) -> Result<Self> {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use ucx::internal::Quota;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -12,7 +13,6 @@ use crate::barrier_kind::BarrierKind;
 use crate::bootstrap::control::Gathered;
 use crate::bootstrap::{Bootstrap, SpawnSettings, exit, settings};
 use crate::error::{Error, Result};
-use crate::limits::cgroup::Quota;
 use crate::survey::Survey;
 
 ucx::variable_table! {

@@ -7,7 +7,7 @@ use ucx::Worker;
 use ucx::internal::inquiry;
 
 use crate::bootstrap::Bootstrap;
-use crate::bootstrap::account::program_threads;
+use crate::bootstrap::account::{Clue, program_threads};
 
 /// The time between two reports.
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -16,11 +16,6 @@ const INTERVAL: Duration = Duration::from_millis(100);
 pub trait Awaited {
     /// For example "waiting for a lock".
     fn describe(&self) -> String;
-
-    /// Whether it is a barrier of all ranks, which nothing but their arrival can end.
-    fn needs_everyone(&self) -> bool {
-        false
-    }
 
     /// Whether only a message can end it, and no store by a neighbour.
     fn needs_message(&self) -> bool {
@@ -40,7 +35,6 @@ impl<F: Fn() -> String> Awaited for F {
 pub struct Stall<'a> {
     launcher: &'a dyn Bootstrap,
     worker: &'a Worker,
-    began: Instant,
     noted: Instant,
     /// The worker's count of activity, and since when it has stood there.
     idle: (u32, Instant),
@@ -50,7 +44,7 @@ impl<'a> Stall<'a> {
     #[cold]
     pub fn new(launcher: &'a dyn Bootstrap, worker: &'a Worker) -> Self {
         let now = Instant::now();
-        Self { launcher, worker, began: now, noted: now, idle: (worker.activity(), now) }
+        Self { launcher, worker, noted: now, idle: (worker.activity(), now) }
     }
 
     /// Call this now and then while the wait goes on.
@@ -68,8 +62,8 @@ impl<'a> Stall<'a> {
         if !self.launcher.anyone_departed() {
             return;
         }
-        if awaited.needs_everyone() {
-            self.launcher.report_awaiting_all(self.began);
+        if Clue::is_in(&awaited.describe()) {
+            self.launcher.report_suspicion();
         }
         // Another thread of the program may yet set things going.
         if program_threads() == Some(1) {

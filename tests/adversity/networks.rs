@@ -40,3 +40,14 @@ fn a_rank_that_is_stopped_with_a_full_connection_is_not_dead() {
     let Some(job) = streaming("2 7", "true") else { return };
     job.finish().expect_ok_from(2);
 }
+
+#[test]
+fn a_short_outage_is_not_taken_for_a_wait_in_vain() {
+    let script = ". \"$2\"; place='[ $CULVERT_RANK != 1 ] || set -- nsenter --target $0 --net \"$@\"; exec \"$@\"'; \
+         ip=\"nsenter --target $other --net ip address\"; \
+         \"$0\" --timeout 40 -n 3 sh -c \"$place\" $other \"$1\" \
+         \"$ip flush dev rail0; (sleep 1.5; $ip add 192.0.2.2/30 dev rail0) &\"";
+    let Some(job) = isolated("--net", script) else { return };
+    let job = job.arg(program("outage")).arg(checkout().join("tests/second-host.sh"));
+    job.with(&[("UCX_NET_DEVICES", "rail0")]).finish().expect_ok_from(3);
+}

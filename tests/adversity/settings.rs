@@ -1,6 +1,6 @@
-//! What the variables do to a whole job.
+//! What its variables and its surroundings do to a whole job.
 
-use crate::harness::{Run, oshrun};
+use crate::harness::{MAPPED, RINGS, Run, TCP, oshrun};
 use crate::program;
 
 fn allocating(pes: usize, bytes: u64) -> Run {
@@ -35,4 +35,11 @@ fn only_a_misspelt_name_draws_a_warning_and_only_one() {
         .finish()
         .expect_message(0, &["UCX_RNDV_TRESH", "UCX_RNDV_THRESH"]);
     job().with(&[("UCX_RNDV_THRESH", "8q")]).finish().expect_message(1, &["UCX_RNDV_THRESH", "8q"]);
+}
+
+#[test]
+fn closed_standard_streams_lead_nowhere() {
+    for settings in [MAPPED, RINGS, TCP] {
+        oshrun(3).arg(program("closed")).with(settings).finish().expect_ok_from(3);
+    }
 }

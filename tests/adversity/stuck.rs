@@ -108,6 +108,15 @@ fn a_rank_that_leaves_ends_the_job_with_the_explanation() {
 }
 
 #[test]
+fn a_kept_lock_and_a_skipped_collective_end_a_job_that_has_other_threads() {
+    for settings in [MAPPED, TCP] {
+        let outcome = |how| stuck(oshrun(3), how).arg("threaded").with(settings).finish();
+        outcome("keeps").expect_message(1, &["rank 1 exited with status 0", "which rank 1 holds"]);
+        outcome("skips").expect_message(1, &["rank 1 is finalizing", "in vain", "missing: rank 1"]);
+    }
+}
+
+#[test]
 fn ranks_that_name_each_other_as_the_root_end_the_job() {
     for (pes, settings) in [(2, MAPPED), (2, TCP), (3, TCP), (5, RINGS), (4, MIXED)] {
         let outcome = stuck(oshrun(pes), "roots").with(settings).finish();

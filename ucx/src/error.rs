@@ -15,7 +15,7 @@ pub enum Error {
     /// The operating system refused something.
     #[error("{0}")]
     System(String),
-    /// A GPU has not that much memory free.
+    /// The host has not that much memory, or a GPU not that much free.
     #[error("{0}")]
     OutOfMemory(String),
     /// An argument, an address or a key is not acceptable. Nothing was sent.

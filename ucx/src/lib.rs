@@ -101,16 +101,20 @@ pub mod internal {
     pub use crate::logging::{enabled as is_logged, write as log};
     pub use crate::memory::{Compose, Direction, Run, copy, copy_pieces};
     pub use crate::sys::biased_lock::{BiasedLock, Guard, enable_bias};
+    pub use crate::sys::cgroup::Quota;
     pub use crate::sys::cpu::Machine;
     pub use crate::sys::descriptors::{receive as receive_descriptors, send_patiently as send_descriptors};
     pub use crate::sys::fork::{Birthplace, Uninheritable, withhold, withhold_object};
     pub use crate::sys::host::Beacon;
+    pub use crate::sys::memory_limits;
     pub use crate::sys::poller::Bell;
     pub use crate::sys::shared_file::create as create_shared_file;
+    pub use crate::sys::standard_streams::reserve as reserve_standard_streams;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};
     pub use crate::sys::yielding::make_way;
     pub use crate::transport::doorway::Dialler;
     pub use crate::transport::liveness::Liveness;
     pub use crate::transport::meeting::{Convener, attend};
+    pub use crate::transport::transit;
     pub use crate::worker::{Pacer, Runs, hold, inquiry, inspect, is_handling, network_only, worker_number};
 }

@@ -25,8 +25,8 @@ pub enum Message {
     Finalizing,
     /// From a rank that knows of a departure: it has waited this long, and nothing has moved.
     Idle { millis: u32 },
-    /// Likewise: it has been this long in a barrier of all ranks.
-    AwaitingAll { millis: u32 },
+    /// Likewise: it has long been waiting in a collective, or for a lock.
+    Suspicious,
     /// From a rank: nobody depends on it any more.
     Finalized,
     /// From a rank: it is exiting without having finalized, and serves the others until `Release`.
@@ -111,7 +111,7 @@ impl Message {
             Self::Terminate { by_signal } => (11, (*by_signal).into(), &[]),
             Self::Finalizing => (12, 0, &[]),
             Self::Idle { millis } => (13, *millis, &[]),
-            Self::AwaitingAll { millis } => (14, *millis, &[]),
+            Self::Suspicious => (14, 0, &[]),
             Self::ExitTimeout { millis } => (15, *millis, &[]),
             Self::Quit { status } => (16, (*status).into(), &[]),
             Self::AskToQuit { by_signal } => (17, (*by_signal).into(), &[]),
@@ -142,7 +142,7 @@ impl Message {
             11 => Self::Terminate { by_signal: number != 0 },
             12 => Self::Finalizing,
             13 => Self::Idle { millis: number },
-            14 => Self::AwaitingAll { millis: number },
+            14 => Self::Suspicious,
             15 => Self::ExitTimeout { millis: number },
             16 => Self::Quit { status: number as u8 },
             17 => Self::AskToQuit { by_signal: number != 0 },
@@ -213,7 +213,7 @@ mod tests {
             Account("waiting".into()),
             Finalizing,
             Idle { millis: 70_000 },
-            AwaitingAll { millis: 1 },
+            Suspicious,
             Release,
             Terminate { by_signal: true },
         ];

@@ -283,7 +283,7 @@ impl Launched {
                 Ok(Some(Message::Departed)) => self.news().departed = true,
                 Ok(Some(Message::Explain)) => {
                     let is_awaited = self.news().is_awaited;
-                    self.send(&Message::Account(account::draw_up(is_awaited)));
+                    self.send(&Message::Account(account::draw_up(self.socket.as_fd(), is_awaited)));
                 }
                 Ok(Some(Message::Release)) => {
                     self.dismiss();
@@ -388,8 +388,8 @@ impl Bootstrap for Launched {
         self.send(&Message::Idle { millis: millis(since.elapsed()) });
     }
 
-    fn report_awaiting_all(&self, since: Instant) {
-        self.send(&Message::AwaitingAll { millis: millis(since.elapsed()) });
+    fn report_suspicion(&self) {
+        self.send(&Message::Suspicious);
     }
 
     fn announce_exit(&self, status: u8) {

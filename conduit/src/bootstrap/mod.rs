@@ -61,8 +61,8 @@ pub trait Bootstrap: Send + Sync {
     /// This rank has waited so long, and nothing has moved.
     fn report_idle(&self, _since: Instant) {}
 
-    /// This rank is in a barrier of all ranks.
-    fn report_awaiting_all(&self, _since: Instant) {}
+    /// This rank has long been waiting in a collective, or for a lock.
+    fn report_suspicion(&self) {}
 
     /// Has the other ranks flush their output and exit.
     fn announce_exit(&self, _status: u8) {}
@@ -112,6 +112,7 @@ pub fn is_forked_child() -> bool {
 
 pub fn current() -> Result<&'static dyn Bootstrap> {
     cxx_streams::find();
+    ucx::internal::reserve_standard_streams();
     let find = || Ok(foreign::find_any()?.map_or(&Alone as &dyn Bootstrap, |launched| launched));
     CURRENT.get_or_init(find).clone()
 }

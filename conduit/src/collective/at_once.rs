@@ -49,7 +49,7 @@ impl<'a> AtOnce<'a> {
     #[inline(always)]
     pub fn reduce(self, source: Block, target: Block, operator: &impl Operator) -> Result<()> {
         if let Some(barrier) = self.contribute(source)? {
-            self.board.wait(self.seat.ranks(), || InCollective::of(self.seat, self.turn, true), barrier);
+            self.board.wait(self.seat.ranks(), || InCollective::of(self.seat, self.turn), barrier);
         }
         self.finish(target, operator);
         Ok(())

@@ -89,7 +89,7 @@ impl<'a> Call<'a> {
             if !self.seat.may_block.load(Relaxed) {
                 return Poll::Pending;
             }
-            let awaited = || InCollective::of(self.seat, self.turn, self.sole_board().is_some());
+            let awaited = || InCollective::of(self.seat, self.turn);
             board.wait(self.seat.ranks(), awaited, barrier);
             Poll::Ready(())
         })

@@ -68,7 +68,7 @@ impl Post<'_> {
 
     /// Repeats `attempt` until it gives something.
     async fn until<T>(&self, attempt: impl FnMut() -> Option<T>) -> T {
-        self.until_as(InCollective::of(self.seat, self.turn, false), attempt).await
+        self.until_as(InCollective::of(self.seat, self.turn), attempt).await
     }
 
     async fn until_as<T>(&self, awaited: impl Awaited + Copy, mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -171,11 +171,7 @@ struct Suspicion {
 
 impl Awaited for Silence<'_> {
     fn describe(&self) -> String {
-        InCollective::of(self.post.seat, self.post.turn, false).describe()
-    }
-
-    fn needs_everyone(&self) -> bool {
-        InCollective::of(self.post.seat, self.post.turn, false).needs_everyone()
+        InCollective::of(self.post.seat, self.post.turn).describe()
     }
 
     fn needs_message(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use super::members::Members;
 use super::seat::{Seat, Turn};
 use super::signature::{Kind, Signature};
 use crate::bootstrap::account::{self, Clue, Started};
@@ -35,29 +34,22 @@ pub struct InCollective<'a> {
     seat: &'a Seat,
     signature: Signature,
     number: u64,
-    needs_all_members: bool,
 }
 
 impl<'a> InCollective<'a> {
-    pub fn of(seat: &'a Seat, Turn { number, signature }: Turn, is_on_sole_board: bool) -> Self {
-        let is_barrier = matches!(signature.kind, Kind::Barrier | Kind::NamedBarrier);
-        Self { seat, signature, number, needs_all_members: is_barrier || is_on_sole_board }
+    pub fn of(seat: &'a Seat, Turn { number, signature }: Turn) -> Self {
+        Self { seat, signature, number }
     }
 
     /// A barrier whose turn has ended with this member's arrival. No later turn ends before the barrier does.
     pub fn after_arrival(seat: &'a Seat) -> Self {
         let signature = Signature::rootless(Kind::Barrier, 0);
-        Self::of(seat, Turn { number: seat.turns_ended() - 1, signature }, true)
+        Self::of(seat, Turn { number: seat.turns_ended() - 1, signature })
     }
 }
 
 impl Awaited for InCollective<'_> {
     fn describe(&self) -> String {
         Clue::Collective(self.seat.members.name(), self.number).with(format_args!("in {}", self.signature))
-    }
-
-    fn needs_everyone(&self) -> bool {
-        self.needs_all_members
-            && matches!(self.seat.members, Members::Strided(stride) if stride.size == self.seat.ranks().count)
     }
 }

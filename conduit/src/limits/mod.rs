@@ -2,8 +2,6 @@
 //! checks a segment that is too large would end in the kernel's killing a rank.
 
 mod amount;
-pub mod cgroup;
-mod host;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,11 +10,12 @@ use bytesize::ByteSize;
 use rustix::process::{Resource, geteuid, getrlimit};
 use ucx::internal::{Flag, Value, inspect};
 
+use ucx::internal::memory_limits::{Host, Limit, process_limit};
+
 use crate::Rank;
 use crate::bootstrap::{Bootstrap, gasnet, settings};
 use crate::error::{Error, Result};
 use amount::{HostLimit, SegmentLimit};
-use host::{Host, Limit};
 
 ucx::variable_table! {
     struct Settings {
@@ -117,7 +116,7 @@ pub struct Charge {
 
 fn probe(host: &Host, setting: &str, wanted: u64, ranks: usize) -> Result<()> {
     let for_all = |each: Limit| Limit { bytes: each.bytes.saturating_mul(ranks as u64), ..each };
-    let possible = host::process_limit(ranks).map(for_all).into_iter().fold(host.available(), Limit::min);
+    let possible = process_limit(ranks).map(for_all).into_iter().fold(host.available(), Limit::min);
     if wanted <= possible.bytes {
         return Ok(());
     }
@@ -132,7 +131,7 @@ fn probe(host: &Host, setting: &str, wanted: u64, ranks: usize) -> Result<()> {
 /// Collective. The largest segment that the limits of all processes on this host allow. Each has used a
 /// different amount of its address space, and each maps the segments of the others.
 fn agree_on_mappable(launcher: &dyn Bootstrap, on_host: &[Rank]) -> Result<u64> {
-    let own = host::process_limit(on_host.len()).map_or(u64::MAX, |limit| limit.bytes);
+    let own = process_limit(on_host.len()).map_or(u64::MAX, |limit| limit.bytes);
     let all = launcher.exchange(own.to_le_bytes().into())?;
     let theirs = on_host.iter().filter_map(|&rank| all.of(rank).first_chunk().copied());
     Ok(theirs.map(u64::from_le_bytes).fold(own, u64::min))

@@ -1,6 +1,8 @@
-/* A job that gets stuck in the way that the argument names. PE 0 prints a line when all are about to. */
+/* A job that gets stuck in the way that the argument names. PE 0 prints a line when all are about to.
+ * With a second argument, each PE has another thread. */
 #include "../check.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 static long lock, flag = -3, work_sync[SHMEM_SYNC_SIZE];
@@ -10,13 +12,21 @@ static void compute(void) {
     for (;;) pause();
 }
 
+static void *beside(void *nothing) {
+    compute();
+    return nothing;
+}
+
 int main(int argc, char **argv) {
-    CHECK(argc == 2);
+    CHECK(argc >= 2);
 #define ON(NAME) if (!strcmp(argv[1], NAME))
     ON("init") if (atoi(getenv("CULVERT_RANK")) == 1) compute();
     begin();
     long *heap = shmem_calloc(4, sizeof(long));
+    pthread_t thread;
+    if (argc > 2) CHECK(pthread_create(&thread, NULL, beside, NULL) == 0);
     ON("variously") if (me == 2) shmem_set_lock(&lock);
+    ON("keeps") if (me == 1) shmem_set_lock(&lock);
     shmem_barrier_all();
     if (me == 0) puts("stuck"), fflush(stdout);
     ON("variously") {
@@ -37,6 +47,11 @@ int main(int argc, char **argv) {
         if (me == 1) return 0;
         shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 0);
     }
+    ON("keeps") {
+        if (me == 1) return 0;
+        shmem_set_lock(&lock);
+    }
+    ON("skips") if (me == 1) shmem_finalize();
     ON("sum") {
         if (me == 1) compute();
         shmem_long_sum_reduce(SHMEM_TEAM_WORLD, heap, &flag, 1);

@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::connections::{AGES, TCP, alone_on, descriptors, eventually, on, output_alone};
 use super::fixture::{Pair, Side, World, config};
 use crate::transport::meeting::{Convener, attend};
-use crate::transport::unproven::{FEWEST, MOST};
+use crate::transport::unproven::MOST;
 use crate::{Atomic, Error};
 
 /// An address whose only transport is TCP ends with the port and 16 bytes of IP address.
@@ -66,7 +66,7 @@ fn crowds_at_several_sockets_leave_the_process_its_descriptors() {
             setrlimit(Resource::Nofile, usual).unwrap();
         }
         let held = descriptors() - before - crowd.len();
-        assert!(held <= FILES / 4 + 3 * (FEWEST + 8), "{held}");
+        assert!(held <= FILES / 4 + 3 * (FILES / 32 + 8), "{held}");
         let (_region, key) = world.region(&b, &a, 8);
         assert_eq!(a.connect(&b).fetch(&key, 0, Atomic::Add(1u32)), Ok(0));
     });

@@ -19,6 +19,7 @@ use crate::error::{Attempting, Error, Result, describe};
 use crate::logging::emit;
 use crate::record::{Reader, Writer};
 use crate::sys::fork::{Birthplace, withhold};
+use crate::sys::standard_streams;
 use crate::sys::{descriptors, thread};
 
 const REGION: u8 = 1;
@@ -85,6 +86,7 @@ pub fn borrow(owner: ContextId, region: RegionId, pass: Pass) -> Result<OwnedFd>
     let action = "ask a neighbour for its memory";
     let gone = |cause: &str| Error::PeerFailed(format!("the owner of the region {cause}"));
     let socket = UnixDatagram::unbound().attempting(action)?;
+    standard_streams::reserve();
     let (answer, theirs) = UnixStream::pair().attempting(action)?;
     socket
         .connect_addr(&socket_name(owner).attempting(action)?)

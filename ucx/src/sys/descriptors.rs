@@ -11,6 +11,8 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 
+use crate::sys::standard_streams;
+
 const SPACE: usize = rustix::cmsg_space!(ScmRights(2));
 
 /// Sends `bytes` with up to two descriptors attached.
@@ -38,6 +40,7 @@ pub fn send_patiently(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd
 /// Receives into `bytes`, and returns their number and the descriptors that came with them.
 pub fn receive(socket: impl AsFd, bytes: &mut [u8]) -> Result<(usize, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); SPACE];
+    standard_streams::reserve();
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let received = retry_on_intr(|| {
         net::recvmsg(&socket, &mut [IoSliceMut::new(bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)

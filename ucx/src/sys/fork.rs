@@ -71,15 +71,23 @@ impl Estate {
         else {
             return;
         };
-        for (&number, &file) in &self.descriptors {
-            // SAFETY: if the number is not open, `fstat` merely fails. Only a descriptor of ours is replaced.
-            unsafe {
-                if identity(BorrowedFd::borrow_raw(number)) == Some(file) {
-                    libc::dup3(dead.as_raw_fd(), number, libc::O_CLOEXEC);
-                }
-            }
+        for descriptor in self.open_descriptors() {
+            // SAFETY: only a descriptor of ours is replaced.
+            unsafe { libc::dup3(dead.as_raw_fd(), descriptor.as_raw_fd(), libc::O_CLOEXEC) };
         }
     }
+
+    fn open_descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.descriptors.iter().filter_map(|(&number, &file)| {
+            // SAFETY: if the number is not open, a call with it merely fails.
+            Some(unsafe { BorrowedFd::borrow_raw(number) }).filter(|open| identity(open) == Some(file))
+        })
+    }
+}
+
+/// Whether a withheld descriptor passes the test. That must change nothing, since its owner may close it meanwhile.
+pub fn any_withheld(test: impl FnMut(BorrowedFd<'_>) -> bool) -> bool {
+    estate().open_descriptors().any(test)
 }
 
 /// In a forked child, this socket or pipe will lead nowhere.

@@ -1,16 +1,19 @@
 //! What the crate needs from Linux.
 
 pub mod biased_lock;
+pub mod cgroup;
 pub mod cpu;
 pub mod descriptors;
 pub mod fork;
 pub mod host;
 pub mod library;
+pub mod memory_limits;
 pub mod numa;
 pub mod poller;
 pub mod process;
 mod sanitizer;
 pub mod shared_file;
+pub mod standard_streams;
 pub mod thread;
 pub mod yielding;
 

@@ -9,11 +9,14 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Result;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
+use crate::sys::standard_streams;
+
 /// A set of sockets, each known by a token. It is itself readable when one of them is ready.
 pub struct Poller(OwnedFd);
 
 impl Poller {
     pub fn new() -> Result<Self> {
+        standard_streams::reserve();
         epoll::create(CreateFlags::CLOEXEC).map(Self)
     }
 
@@ -58,6 +61,7 @@ pub struct Bell(OwnedFd);
 impl Bell {
     /// Makes a silent one.
     pub fn new() -> Result<Self> {
+        standard_streams::reserve();
         eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map(Self)
     }
 
@@ -85,6 +89,7 @@ pub struct Timer(OwnedFd);
 
 impl Timer {
     pub fn new() -> Result<Self> {
+        standard_streams::reserve();
         time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)
             .map(Self)
     }

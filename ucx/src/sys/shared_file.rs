@@ -9,6 +9,7 @@ use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use crate::error::{Attempting, Error, Result};
+use crate::sys::standard_streams;
 
 /// A zero-filled file of `len` bytes. Its pages are committed when touched.
 pub fn create(name: &str, len: usize) -> Result<OwnedFd> {
@@ -21,6 +22,7 @@ pub fn create(name: &str, len: usize) -> Result<OwnedFd> {
         )));
     }
     let create = || -> rustix::io::Result<OwnedFd> {
+        standard_streams::reserve();
         let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, len as u64)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;

@@ -65,18 +65,23 @@ impl Liveness {
 
     /// Whether the other host has been silent for the limit, although it was asked. False for other kinds of socket.
     pub fn is_cut_off(self, socket: impl AsFd) -> bool {
-        let mut len = size_of::<libc::tcp_info>() as libc::socklen_t;
-        // SAFETY: all zeros is a valid `tcp_info`, and stays if the call fails. It fills in at most `len` bytes.
-        let info = unsafe {
-            let (mut info, socket) = (std::mem::zeroed::<libc::tcp_info>(), socket.as_fd().as_raw_fd());
-            libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
-            info
-        };
+        let info = tcp_info(socket);
         let silence = info.tcpi_last_ack_recv.min(info.tcpi_last_data_recv);
         let is_unanswered = info.tcpi_probes >= 2
             || (info.tcpi_retransmits >= 2
                 && (ROUND_TRIP_MILLIS..silence).contains(&info.tcpi_last_data_sent));
         is_unanswered && self.limit().is_some_and(|limit| Duration::from_millis(silence.into()) >= limit)
+    }
+}
+
+/// All zeros for other kinds of descriptor.
+pub(super) fn tcp_info(socket: impl AsFd) -> libc::tcp_info {
+    let mut len = size_of::<libc::tcp_info>() as libc::socklen_t;
+    // SAFETY: all zeros is a valid `tcp_info`, and stays if the call fails. It fills in at most `len` bytes.
+    unsafe {
+        let (mut info, socket) = (std::mem::zeroed::<libc::tcp_info>(), socket.as_fd().as_raw_fd());
+        libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
+        info
     }
 }
 

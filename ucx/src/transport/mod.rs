@@ -17,6 +17,7 @@ pub mod shm;
 pub mod simulated;
 mod switchboard;
 pub mod tcp;
+pub mod transit;
 pub mod unproven;
 #[cfg(feature = "verbs")]
 pub mod verbs;

@@ -9,7 +9,8 @@ use rustix::process::{Resource, getrlimit};
 
 /// The most at one listener.
 pub const MOST: usize = 256;
-/// So many may wait at a listener even beyond the budget, so that a crowd elsewhere does not shut it.
+/// So many may wait at a listener even beyond the budget, so that a crowd elsewhere does not shut it. Under a
+/// low limit on open files they are fewer.
 pub const FEWEST: usize = 32;
 /// In a crowd, one that has been silent for this long is dropped. A true caller tries again.
 const PATIENCE: Duration = Duration::from_secs(if cfg!(test) { 2 } else { 10 });
@@ -32,12 +33,9 @@ impl Unproven {
 
     /// Whether a listener with so many has to drop its oldest. The budget is a quarter of the open files.
     pub fn are_too_many(at_listener: usize) -> bool {
-        let is_spent = || {
-            getrlimit(Resource::Nofile)
-                .current
-                .is_some_and(|files| IN_PROCESS.load(Relaxed) as u64 > files / 4)
-        };
-        at_listener > MOST || (at_listener > FEWEST && is_spent())
+        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let is_spent = IN_PROCESS.load(Relaxed) as u64 > files / 4;
+        at_listener > MOST || (is_spent && at_listener as u64 > (files / 32).clamp(2, FEWEST as u64))
     }
 }
 

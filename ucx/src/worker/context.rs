@@ -5,6 +5,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use bytesize::ByteSize;
+
 use super::address::{self, Address, Identity};
 use super::handle::Worker;
 use crate::config::{self, Config};
@@ -14,6 +16,8 @@ use crate::memory::{Backing, Buffer, Ipc, Locator, MemoryKind, Region, Registry,
 use crate::protocol::{Destination, Engine};
 use crate::sys::biased_lock::{self, Bias};
 use crate::sys::host::HostId;
+use crate::sys::memory_limits::{Host, Limit};
+use crate::sys::standard_streams;
 use crate::sys::{random, shared_file};
 use crate::transport::{self, Registrar, Station, Transport, WorkerId};
 
@@ -70,6 +74,7 @@ impl Context {
         host: HostId,
         discover: impl FnOnce(&Config, &Registry) -> Result<Vec<Box<dyn Transport>>>,
     ) -> Result<Self> {
+        standard_streams::reserve();
         logging::set_level(config.log_level.1);
         for warning in config::take_warnings(&config) {
             emit!(Warn, "{warning}");
@@ -127,12 +132,21 @@ impl Context {
     }
 
     /// Allocates a zero-filled, page-aligned region that processes on this host can
-    /// [map](RemoteKey::map). Pages are committed when they are touched.
+    /// [map](RemoteKey::map). Pages are committed when they are touched. It fails for more than
+    /// the host or the process's cgroup has.
     pub fn allocate(&self, size: usize) -> Result<Region> {
+        // No limit is so low that a smaller region would be worth reading it for.
+        if let Some(Limit { bytes, source }) = (size >= 16 << 20).then(|| Host::detect().limit())
+            && size as u64 > bytes
+        {
+            let [size, most] = [size as u64, bytes].map(ByteSize);
+            return Err(Error::OutOfMemory(format!("cannot allocate {size}: {source} {most}; ask for less")));
+        }
         self.allocate_aligned(size, 1)
     }
 
-    /// Like [`allocate`](Self::allocate), at a multiple of `alignment`, which is a power of two.
+    /// Like [`allocate`](Self::allocate), at a multiple of `alignment`, which is a power of two. The
+    /// caller checks the size.
     #[doc(hidden)]
     pub fn allocate_aligned(&self, size: usize, alignment: usize) -> Result<Region> {
         let file = shared_file::create("ucx-region", size)?;

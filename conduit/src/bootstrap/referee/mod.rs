@@ -1,6 +1,7 @@
 //! Deciding how a job ends. No I/O: the referee is told what happens and when, and gives orders.
 
 mod explanation;
+mod vain_waits;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use crate::Rank;
 use crate::bootstrap::account::Account;
 use crate::bootstrap::control::{Gathered, Message, VERSION};
 use crate::bootstrap::signal;
+use vain_waits::Hearings;
 
 /// How long the real cause has to turn up, after a rank has reported that it lost another.
 const AWAIT_CAUSE: Duration = Duration::from_millis(250);
@@ -22,8 +24,6 @@ const KILL_EXITING_RANK: Duration = Duration::from_secs(10);
 
 /// How long a rank may finalize or exit alone, before the others are asked to report their waits.
 const AWAIT_OTHERS: Duration = Duration::from_millis(100);
-/// How long all must have waited at once, for nothing to be still on its way.
-const IN_VAIN: Duration = Duration::from_millis(200);
 
 /// How long the ranks of a stuck job have to say what they are waiting for.
 const AWAIT_ACCOUNTS: Duration = Duration::from_secs(1);
@@ -82,7 +82,7 @@ struct Player {
     ask_at: Option<Duration>,
     terminate_at: Option<Duration>,
     kill_at: Option<Duration>,
-    /// What it has said of its waits, once the job is stuck.
+    /// What it has said of its waits, when it was last asked.
     account: Option<Account>,
 }
 
@@ -105,6 +105,7 @@ pub struct Referee {
     pending: Option<(Duration, Verdict)>,
     /// The job is stuck, and ends at that time or when all ranks have given their accounts.
     inquiry_ends: Option<Duration>,
+    hearings: Hearings,
     pub orders: Vec<Order>,
 }
 
@@ -173,6 +174,7 @@ impl Referee {
             announce_at: None,
             pending: None,
             inquiry_ends: None,
+            hearings: Hearings::default(),
             orders: Vec::new(),
         }
     }
@@ -205,6 +207,7 @@ impl Referee {
             .chain(self.follow_by)
             .chain(self.announce_at)
             .chain(self.inquiry_ends)
+            .chain(self.hearings.deadline())
             .min()
     }
 
@@ -219,6 +222,7 @@ impl Referee {
             let text = format!("the job was still running after its --timeout of {limit:?}");
             self.stop(now, failure(TIMED_OUT, text), true);
         }
+        self.advance_hearing(now);
         if self.inquiry_ends.is_some_and(|at| at <= now || !self.players.iter().any(Player::owes_account)) {
             self.end(now, Verdict::default());
         }
@@ -253,7 +257,7 @@ impl Referee {
             (player.terminate_at, player.kill_at) = (Some(terminate_at), Some(terminate_at + grace));
         }
         self.verdict.get_or_insert(verdict);
-        (self.pending, self.follow_by) = (None, None);
+        (self.pending, self.follow_by, self.hearings) = Default::default();
     }
 
     /// Like [`end`](Self::end), but first has the ranks say what they are waiting for.
@@ -262,7 +266,12 @@ impl Referee {
             return;
         }
         self.verdict.get_or_insert(verdict);
-        self.inquiry_ends = Some(now + AWAIT_ACCOUNTS);
+        (self.inquiry_ends, self.hearings) = (Some(now + AWAIT_ACCOUNTS), Hearings::default());
+        self.ask_for_accounts();
+    }
+
+    fn ask_for_accounts(&mut self) {
+        self.players.iter_mut().for_each(|player| player.account = None);
         let asked = (0..).zip(&self.players).filter(|(_, player)| player.owes_account());
         self.orders.extend(asked.map(|(rank, _)| Order::Tell(rank, Message::Explain)));
     }
@@ -364,17 +373,9 @@ impl Referee {
             }
             Some(Message::Idle { millis }) => {
                 player.idle = now.saturating_sub(Duration::from_millis(millis.into()))..now;
-                if self.is_deadlocked() {
-                    self.end_vain_wait(now, rank, Player::has_departed);
-                }
+                self.suspect(now, false);
             }
-            // A rank that is finalizing may just have passed the same barrier, and says nothing by itself.
-            Some(Message::AwaitingAll { millis }) if Duration::from_millis(millis.into()) >= IN_VAIN => {
-                self.end_vain_wait(now, rank, |other| {
-                    other.phase == Phase::Leaving && other.departed_at + IN_VAIN <= now
-                });
-            }
-            Some(Message::AwaitingAll { .. }) => {}
+            Some(Message::Suspicious) => self.suspect(now, true),
             Some(Message::Exit { status }) => self.end(now, Verdict { status, message: None }),
             Some(Message::Fail(text)) => self.end(now, failure(1, text)),
             Some(Message::Lost(text)) if !self.ending && self.follow_by.is_none() => {
@@ -430,30 +431,6 @@ impl Referee {
         self.settle(now);
     }
 
-    /// Ends the job for the wait of `rank`, which one of the ranks that `is_culprit` picks will never end.
-    fn end_vain_wait(&mut self, now: Duration, rank: Rank, is_culprit: impl Fn(&Player) -> bool) {
-        if let Some(culprit) = self.players.iter().position(is_culprit) {
-            let deed = match self.players[culprit].phase {
-                Phase::Leaving if self.players[culprit].exit_timeout.is_some() => "has exited",
-                Phase::Leaving => "exited with status 0 without finalizing",
-                _ => "is finalizing",
-            };
-            self.end_explained(
-                now,
-                failure(1, format!("rank {culprit} {deed}, while rank {rank} waits for it in vain")),
-            );
-        }
-    }
-
-    /// Whether there was a time when every rank had departed or was waiting.
-    fn is_deadlocked(&self) -> bool {
-        let span = |player: &Player| {
-            if player.has_departed() { player.departed_at..Duration::MAX } else { player.idle.clone() }
-        };
-        let common = self.players.iter().map(span).reduce(|a, b| a.start.max(b.start)..a.end.min(b.end));
-        common.is_some_and(|common| common.end.saturating_sub(common.start) >= IN_VAIN)
-    }
-
     /// Completes what all ranks have reached, and ends a wait for a rank that will never come.
     fn settle(&mut self, now: Duration) {
         let over = self.ending || self.follow_by.is_some();
@@ -475,7 +452,7 @@ impl Referee {
             );
             self.end_explained(now, failure(1, text));
         } else if self.players.iter().all(|player| player.contribution.is_some()) {
-            self.announce_at = None;
+            (self.announce_at, self.hearings) = Default::default();
             self.players
                 .iter_mut()
                 .filter(|player| player.has_departed())

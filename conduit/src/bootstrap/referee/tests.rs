@@ -70,23 +70,53 @@ fn an_error_after_finalizing_lets_the_others_finish() {
     assert_eq!(referee.outcome().unwrap().status, 3);
 }
 
-#[test]
-fn a_wait_is_in_vain_only_if_all_others_wait_at_the_same_time() {
-    let (mut referee, at) = (joined(3), Duration::from_millis);
+/// For ten seconds the `waiters` report every 100 ms, and all answer with their accounts. Returns the first verdict.
+fn after_rank_2_departs(
+    report: impl Fn(u32) -> Message,
+    waiters: &[Rank],
+    accounts: [&str; 3],
+) -> Option<(String, u32)> {
+    let mut referee = joined(3);
     referee.hear(NOW, 2, Some(Message::Finalizing));
-    referee.hear(at(5000), 0, Some(Message::Idle { millis: 5000 }));
-    referee.hear(at(5000), 0, Some(Message::AwaitingAll { millis: 5000 }));
-    referee.hear(at(6000), 1, Some(Message::Idle { millis: 900 }));
-    assert_eq!(referee.verdict, None);
-    referee.hear(at(6000), 0, Some(Message::Idle { millis: 300 }));
-    referee.hear(at(6000), 0, Some(Message::Account("waiting for x".into())));
-    let lines = [
-        "rank 2 is finalizing, while rank 0 waits for it in vain",
-        "  rank 1: not answering; stopped, perhaps by a debugger, or cut off",
-        "  rank 2: finalizing",
-        "  rank 0: waiting for x",
-    ];
-    assert_eq!(play_out(referee).0, failure(1, lines.join("\n")));
+    (100u32..10_000).step_by(100).find_map(|millis| {
+        let now = Duration::from_millis(millis.into());
+        waiters.iter().for_each(|&rank| referee.hear(now, rank, Some(report(millis))));
+        for order in std::mem::take(&mut referee.orders) {
+            if let Order::Tell(rank, Message::Explain) = order
+                && accounts[rank as usize] != "silent"
+            {
+                referee.hear(now, rank, Some(Message::Account(accounts[rank as usize].into())));
+            }
+        }
+        referee.tick(now);
+        Some((referee.ending()?.message?, millis))
+    })
+}
+
+#[test]
+fn a_standstill_needs_all_others_to_wait_with_nothing_on_its_way() {
+    let (idle, waiting) = (|millis| Message::Idle { millis }, "waiting for x");
+    let (message, millis) = after_rank_2_departs(idle, &[0, 1], [waiting, waiting, ""]).unwrap();
+    let lines = "rank 2 is finalizing, while rank 0 waits for it in vain\n  rank 2: finalizing\n  ranks 0-1: waiting for x";
+    assert!(message == lines && millis <= 500, "{message} {millis}");
+    assert_eq!(after_rank_2_departs(idle, &[0], [waiting, waiting, ""]), None);
+    assert_eq!(after_rank_2_departs(|_| idle(250), &[0, 1], [waiting, waiting, "\ttransit 0 1000"]), None);
+    assert_eq!(after_rank_2_departs(idle, &[0, 1], [waiting, waiting, "\ttransit 1 0"]), None);
+    assert_eq!(after_rank_2_departs(idle, &[0, 1], [waiting, waiting, "silent"]), None);
+    assert!(after_rank_2_departs(idle, &[0, 1], [waiting, waiting, "\ttransit 0 3000"]).unwrap().1 > 3000);
+    assert!(after_rank_2_departs(idle, &[0, 1], ["silent"; 3]).is_some());
+}
+
+#[test]
+fn a_collective_or_a_lock_is_awaited_in_vain_only_if_the_departed_rank_is_to_blame() {
+    let is_vain =
+        |own, theirs| after_rank_2_departs(|_| Message::Suspicious, &[0], [own, "", theirs]).is_some();
+    let in_barrier = "in a barrier\tcollective 0 1 3 4\n\tteam 0 1 3 5";
+    assert!(is_vain(in_barrier, "\tteam 0 1 3 4"));
+    assert!(!is_vain(in_barrier, "\tteam 0 1 3 5") && !is_vain(in_barrier, ""));
+    assert!(!is_vain(in_barrier, "\tteam 0 1 3 4\n\tteam 0 1 3 5"));
+    assert!(is_vain("a lock\tbehind 2", "\ttransit 0 0"));
+    assert!(!is_vain("a lock\tbehind 2", "\ttransit 1 0") && !is_vain("a lock\tbehind 1", ""));
 }
 
 #[test]

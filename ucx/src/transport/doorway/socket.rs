@@ -9,6 +9,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFla
 use super::{Carrier, message};
 use crate::error::{Error, Result, describe};
 use crate::sys::fork::{Birthplace, withhold};
+use crate::sys::standard_streams;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
@@ -22,6 +23,7 @@ impl Socket {
     /// Accepted sockets inherit the options from the listener.
     pub fn new(address: SocketAddr) -> rustix::io::Result<Self> {
         let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        standard_streams::reserve();
         let descriptor = net::socket_with(family, SocketType::STREAM, FLAGS, None)?;
         sockopt::set_tcp_nodelay(&descriptor, true)?;
         Ok(Self::own(descriptor))
@@ -32,6 +34,7 @@ impl Socket {
     }
 
     pub fn accept(&self) -> rustix::io::Result<Connection> {
+        standard_streams::reserve();
         let (descriptor, peer) = net::acceptfrom_with(self, FLAGS)?;
         let peer = peer.ok_or(Errno::CONNABORTED)?.try_into()?;
         Ok(Connection::new(Self::own(descriptor), peer))

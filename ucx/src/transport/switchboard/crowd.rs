@@ -9,7 +9,7 @@ use super::{SOCKET_FLAGS, Stage, Switchboard};
 use crate::error::describe;
 use crate::logging::emit;
 use crate::transport::LinkId;
-use crate::transport::unproven::Unproven;
+use crate::transport::unproven::{FEWEST, Unproven};
 
 /// In an alarm, in place of a link.
 pub const SWEEP: LinkId = LinkId::MAX;
@@ -20,7 +20,8 @@ impl<C: AsFd> Switchboard<C> {
         if Unproven::are_too_many(self.unproven().count() + 1) {
             self.drop_oldest_unproven();
         }
-        self.is_sweeping = self.is_sweeping || self.set_alarm(SWEEP).is_ok();
+        self.is_sweeping =
+            self.is_sweeping || (self.handshakes.len() >= FEWEST && self.set_alarm(SWEEP).is_ok());
     }
 
     pub(super) fn sweep(&mut self) {

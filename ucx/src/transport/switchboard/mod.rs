@@ -19,12 +19,13 @@ use slab::Slab;
 
 use super::handshake::{self, Answerer, Caller, Party};
 use super::liveness::Liveness;
-use super::unproven::{FEWEST, Unproven};
+use super::unproven::Unproven;
 use super::{Inbox, LinkId, Secret, Station};
 use crate::error::{Attempting, Error, Result};
 use crate::logging::emit;
 use crate::sys::fork::{Birthplace, withhold};
 use crate::sys::poller::{Poller, Timer};
+use crate::sys::standard_streams;
 use calls::Call;
 
 const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -299,6 +300,7 @@ impl<C: AsFd> Switchboard<C> {
     }
 
     fn accept(&mut self) {
+        standard_streams::reserve();
         for _ in 0..ACCEPTS_PER_POLL {
             let socket = match net::accept_with(&self.listener, SOCKET_FLAGS) {
                 Ok(socket) if self.is_answered_at(&socket) => withhold(socket),
@@ -306,9 +308,7 @@ impl<C: AsFd> Switchboard<C> {
                 Err(cause @ (Errno::MFILE | Errno::NFILE)) => return self.shed_load(cause),
                 Err(_) => return,
             };
-            if self.handshakes.len() >= FEWEST {
-                self.thin_out_crowd();
-            }
+            self.thin_out_crowd();
             let (answerer, greeting) = Answerer::new();
             let stage = Stage::Answering(answerer, Unproven::new());
             if let Err(error) = say(&socket, &greeting).and_then(|()| self.begin(socket, stage)) {
@@ -420,6 +420,7 @@ impl<C: AsFd> Drop for Switchboard<C> {
 }
 
 fn open_socket(address: &SocketAddrAny, prepare: &Preparation) -> rustix::io::Result<OwnedFd> {
+    standard_streams::reserve();
     let socket = net::socket_with(address.address_family(), SocketType::STREAM, SOCKET_FLAGS, None)?;
     prepare(&socket).map(|()| withhold(socket))
 }

@@ -22,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::logging::emit;
 use crate::sys::random;
 use crate::transport::handshake::{self, Answerer, Caller, Party};
+use crate::transport::transit;
 use crate::transport::verbs::port::mtu_bytes;
 use crate::transport::{Inbox, LinkId, Remote};
 
@@ -66,6 +67,9 @@ impl Datagrams {
         let (route, port) = (self.socket.route_to(mailbox)?, &self.socket.port);
         let max_payload = mtu_bytes(port.mtu_with(&mailbox.location)) - size_of::<Envelope>();
         let channel = Channel::new(max_payload, port.config.ud_timeout.0);
+        // A reliable connection is set up through one of these too.
+        let retries = port.config.rc_timeout.0.map(|each| each * (port.config.rc_retries.0 as u32 + 1));
+        transit::note_unseen(retries.zip(port.config.ud_timeout.0).map(|(rc, ud)| rc.max(ud)));
         let name = u64::from(random::<u32>().max(1)) << 32 | self.connections.vacant_key() as u64;
         self.sweep_at = self.sweep_at.or_else(|| Some(Instant::now() + self.sweep_interval()));
         Ok(self.connections.insert(Connection {

@@ -1,4 +1,4 @@
-//! What the kernel lets this host's ranks have.
+//! How much memory the kernel lets the processes of a job have on this host.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,10 @@ use super::cgroup::{self, Version, read};
 /// Left to the program when a limit on its address space bounds the segments.
 const SPARE_ADDRESS_SPACE: u64 = 256 << 20;
 
+/// An amount of memory, and the reason for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Limit {
+    /// The amount.
     pub bytes: u64,
     /// What sets it, for a message.
     pub source: &'static str,
@@ -66,6 +68,7 @@ fn groups(root: &Path, memberships: &str) -> Vec<Group> {
     cgroup::levels(root, memberships, "memory").into_iter().filter_map(limited).collect()
 }
 
+/// The host's memory, and the cgroups of this process.
 pub struct Host {
     installed: u64,
     swap: u64,
@@ -73,6 +76,7 @@ pub struct Host {
 }
 
 impl Host {
+    /// Asks the kernel.
     pub fn detect() -> Self {
         let system = rustix::system::sysinfo();
         let [installed, swap] =

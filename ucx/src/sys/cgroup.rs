@@ -38,6 +38,7 @@ pub fn levels(root: &Path, memberships: &str, controller: &str) -> Vec<(PathBuf,
 /// The CPU time that the processes of one group share.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quota {
+    /// As a number of CPUs.
     pub cpus: f64,
     /// Tells the group from others on the host, even where containers give them one name.
     pub group: u64,
