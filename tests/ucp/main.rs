@@ -107,7 +107,9 @@ fn listeners_closes_and_deaths() {
 
 #[test]
 fn goodbyes_closes_and_forks() {
-    check("endings", &[SHARED_MEMORY, TCP], |outcome| is_ok_and_says(outcome, &["request is NULL"]));
+    check("endings", &[SHARED_MEMORY, TCP], |outcome| {
+        is_ok_and_says(outcome, &["request is NULL", "a forked child cannot"])
+    });
 }
 
 #[test]

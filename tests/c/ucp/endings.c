@@ -129,6 +129,10 @@ static void a_forked_child_tidies_up(void) {
         ucp_request_cancel(b.worker, receive);
         ucp_request_free(receive);
         ucp_listener_destroy(listener);
+        CHECK(UCS_PTR_STATUS(ucp_tag_send_nbx(a.ep, sent, 8, 5, PLAIN)) == UCS_ERR_NOT_CONNECTED);
+        CHECK(UCS_PTR_STATUS(ucp_tag_recv_nbx(b.worker, received, 8, 5, EXACT, PLAIN)) == UCS_ERR_NOT_CONNECTED);
+        CHECK(ucp_worker_progress(b.worker) == 0);
+        CHECK(ucp_listener_create(b.worker, &params, &listener) == UCS_ERR_NOT_CONNECTED);
         CHECK(ucp_ep_flush(a.ep) == UCS_ERR_NOT_CONNECTED);
         CHECK(ucp_worker_flush(a.worker) == UCS_ERR_NOT_CONNECTED);
         CHECK(ucp_ep_close_nbx(a.ep, FORCE) == NULL);

@@ -46,6 +46,8 @@ static void objects(void) {
     CHECK(try_map((ucp_mem_map_params_t){.field_mask = 2, .length = 8}) == INVALID);
     CHECK(try_map((ucp_mem_map_params_t){
               .field_mask = 7, .address = sent, .length = 8, .flags = UCP_MEM_MAP_FIXED}) == INVALID);
+    CHECK(try_map((ucp_mem_map_params_t){.field_mask = 6, .length = 1ul << 45, .flags = UCP_MEM_MAP_ALLOCATE}) ==
+          UCS_ERR_NO_MEMORY);
     CHECK(try_map((ucp_mem_map_params_t){.field_mask = UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER}) ==
           UNSUPPORTED);
     CHECK(try_map((ucp_mem_map_params_t){

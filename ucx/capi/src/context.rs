@@ -1,9 +1,9 @@
 //! The library's version, and contexts.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
-use ucx::internal::{inspect, library_path};
+use ucx::internal::{Birthplace, inspect, library_path};
 use ucx::{Buffer, Config, MemoryKind};
 
 use crate::abi::{Masked, Name, Out, Text, name_from, only_bits};
@@ -64,6 +64,7 @@ pub struct Context {
     pub inner: ucx::Context,
     pub name: Name,
     features: u64,
+    birthplace: Birthplace,
     pub private_area: usize,
     pub request_init: RequestHook,
     pub request_cleanup: RequestHook,
@@ -79,6 +80,25 @@ impl Context {
         self.features & feature as u64 != 0
     }
 
+    /// Fails in a forked child, which would disturb its parent's connections.
+    #[inline]
+    pub fn require_own(&self) -> Result<()> {
+        #[cold]
+        fn refuse() -> Status {
+            // A child may well call in a loop.
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| {
+                say!(
+                    Error,
+                    "a forked child cannot communicate through what it has inherited; call ucp_init again"
+                )
+            });
+            Status::NOT_CONNECTED
+        }
+        if self.birthplace.is_here() { Ok(()) } else { Err(refuse()) }
+    }
+
+    /// Every call that communicates starts here, unless it takes a quick path.
     #[inline]
     pub fn require(&self, feature: Feature) -> Result<()> {
         #[cold]
@@ -86,6 +106,7 @@ impl Context {
             let name = FEATURE_NAMES[(feature as u64).ilog2() as usize];
             invalid!("the call needs UCP_FEATURE_{name}; add that to the features given to ucp_init")
         }
+        self.require_own()?;
         if self.has(feature) { Ok(()) } else { Err(refuse(feature)) }
     }
 
@@ -168,6 +189,7 @@ extern "C" fn ucp_init_version(
         context.set(Arc::into_raw(Arc::new_cyclic(|this| Context {
             name: name_from(params.name().get(), this.as_ptr()),
             features,
+            birthplace: Birthplace::here(),
             private_area,
             request_init: params.request_init().get().flatten(),
             request_cleanup: params.request_cleanup().get().flatten(),

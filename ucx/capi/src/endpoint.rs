@@ -220,7 +220,7 @@ unsafe extern "C" fn ucp_ep_create(
     out: Out<*const Endpoint>,
 ) -> Status {
     status(|| {
-        params.check()?;
+        params.check().and(worker.context.require_own())?;
         // SAFETY: the client gives the request up, whatever the outcome.
         let caller = params
             .caller()

@@ -91,7 +91,7 @@ extern "C" fn ucp_listener_create(
     out: Out<NonNull<Listener>>,
 ) -> Status {
     status(|| {
-        params.check()?;
+        params.check().and(worker.context.require_own())?;
         let address = params.address().get().ok_or_else(|| invalid!("a listener needs sockaddr"))?.parse()?;
         let (handler, accepts) = match (params.on_endpoint().get(), params.on_caller().get()) {
             (Some(handler), None) if handler.callback.is_some() => (handler, true),

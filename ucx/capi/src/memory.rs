@@ -94,6 +94,7 @@ impl Memory {
     /// # Safety
     /// Whatever is at these addresses must be the client's to replace.
     unsafe fn allocate_at(&mut self, context: &Context, start: *mut u8, len: usize) -> Result<Region> {
+        ucx::internal::memory_limits::check_possible(len)?;
         let file = create_shared_file("ucx-region", len)?;
         let (protection, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: the caller's promise, and the pages outlast the region.
@@ -108,7 +109,7 @@ impl Memory {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ucp_mem_map(context: &Context, params: Masked<Params>, out: Out<Box<Memory>>) -> Status {
     status(|| {
-        params.check()?;
+        params.check().and(context.require_own())?;
         let len = params.length().get().ok_or_else(|| invalid!("ucp_mem_map needs a length"))?;
         let (start, flags) =
             (params.address().get().unwrap_or(null_mut()), params.flags().get().unwrap_or(0));

@@ -180,6 +180,7 @@ fn do_chores(worker: &Worker, is_idle: bool) -> bool {
 #[unsafe(no_mangle)]
 pub extern "C" fn ucp_worker_progress(worker: &Worker) -> c_uint {
     match &worker.turn {
+        _ if worker.is_inherited() && worker.context.require_own().is_err() => 0,
         None => progress(worker, false),
         Some(turn) => turn.progress(worker),
     }

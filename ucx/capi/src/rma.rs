@@ -86,6 +86,7 @@ fn transfer(
 ) -> StatusPointer {
     let worker = endpoint.worker();
     if worker.context.has(Feature::Rma)
+        && !worker.is_inherited()
         && worker.context.gpu_kinds.is_empty()
         && !params.has(!USUAL)
         && let Some((local, len @ 1..)) = data.contiguous(params)

@@ -30,6 +30,7 @@ const FIRST_REMOVED: usize = 2;
 fn send(endpoint: &Endpoint, data: Data, tag: u64, params: Masked<Params>) -> StatusPointer {
     let worker = endpoint.worker();
     if worker.has_plain_tags
+        && !worker.is_inherited()
         && !params.has(!USUAL)
         && let Some((start, len)) = data.contiguous(params)
     {
@@ -51,6 +52,7 @@ fn send_anyhow(endpoint: &Endpoint, data: Data, tag: u64, params: Masked<Params>
 #[inline(always)]
 fn receive(worker: &Worker, data: Data, tag: u64, mask: u64, params: Masked<Params>) -> StatusPointer {
     if worker.has_plain_tags
+        && !worker.is_inherited()
         && !params.has(!(USUAL | RECEIVE_INFO | ALWAYS_REQUEST))
         && params.request().get() != Some(null_mut())
         && let Some((start, len)) = data.contiguous(params)

@@ -180,7 +180,7 @@ unsafe extern "C" fn ucp_worker_create(
         Arc::from_raw(context)
     };
     status(|| {
-        params.check()?;
+        params.check().and(context.require_own())?;
         let thread_mode = params.thread_mode().get().unwrap_or(THREAD_SINGLE);
         let mode = match thread_mode {
             // The one thread need not be the one that makes the worker.

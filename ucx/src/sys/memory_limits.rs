@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use rustix::process::{Resource, getrlimit};
 
 use super::cgroup::{self, Version, read};
+use crate::error::{Error, Result};
 
 /// Left to the program when a limit on its address space bounds the segments.
 const SPARE_ADDRESS_SPACE: u64 = 256 << 20;
@@ -113,6 +115,18 @@ impl Host {
         .into_iter()
         .filter_map(|(bytes, source)| Some(Limit { bytes: bytes?, source }))
         .fold(self.limit(), Limit::min)
+    }
+}
+
+/// Fails for more memory than this process could ever touch.
+pub fn check_possible(size: usize) -> Result<()> {
+    // No limit is so low that less would be worth reading it for.
+    match (size >= 16 << 20).then(|| Host::detect().limit()) {
+        Some(Limit { bytes, source }) if size as u64 > bytes => {
+            let [size, most] = [size as u64, bytes].map(ByteSize);
+            Err(Error::OutOfMemory(format!("cannot allocate {size}: {source} {most}; ask for less")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -5,8 +5,6 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use bytesize::ByteSize;
-
 use super::address::{self, Address, Identity};
 use super::handle::Worker;
 use crate::config::{self, Config};
@@ -16,7 +14,7 @@ use crate::memory::{Backing, Buffer, Ipc, Locator, MemoryKind, Region, Registry,
 use crate::protocol::{Destination, Engine};
 use crate::sys::biased_lock::{self, Bias};
 use crate::sys::host::HostId;
-use crate::sys::memory_limits::{Host, Limit};
+use crate::sys::memory_limits;
 use crate::sys::standard_streams;
 use crate::sys::{random, shared_file};
 use crate::transport::{self, Registrar, Station, Transport, WorkerId};
@@ -135,13 +133,7 @@ impl Context {
     /// [map](RemoteKey::map). Pages are committed when they are touched. It fails for more than
     /// the host or the process's cgroup has.
     pub fn allocate(&self, size: usize) -> Result<Region> {
-        // No limit is so low that a smaller region would be worth reading it for.
-        if let Some(Limit { bytes, source }) = (size >= 16 << 20).then(|| Host::detect().limit())
-            && size as u64 > bytes
-        {
-            let [size, most] = [size as u64, bytes].map(ByteSize);
-            return Err(Error::OutOfMemory(format!("cannot allocate {size}: {source} {most}; ask for less")));
-        }
+        memory_limits::check_possible(size)?;
         self.allocate_aligned(size, 1)
     }
 
