@@ -101,7 +101,7 @@ fn resolve(tm: &Tm, rank: Rank, remote: usize, local: *const u8, len: usize) -> 
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn culvert_gex_put(
-    tm: &Tm,
+    tm: Option<&Tm>,
     rank: Rank,
     dest: usize,
     source: *const u8,
@@ -111,6 +111,7 @@ pub unsafe extern "C" fn culvert_gex_put(
 ) -> Handle {
     let call = PUTS[completion as usize];
     let put = || {
+        let tm = Tm::given(tm)?;
         let (window, offset) = resolve(tm, rank, dest, source, len)?;
         // SAFETY: the crate's contract.
         let mut event = unsafe { window.start_put(offset, source, len) }?;
@@ -129,7 +130,7 @@ pub unsafe extern "C" fn culvert_gex_put(
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn culvert_gex_get(
-    tm: &Tm,
+    tm: Option<&Tm>,
     rank: Rank,
     dest: *mut u8,
     source: usize,
@@ -140,6 +141,7 @@ pub unsafe extern "C" fn culvert_gex_get(
         return Handle::INVALID;
     }
     or_fail(GETS[completion as usize], || {
+        let tm = Tm::given(tm)?;
         let (window, offset) = resolve(tm, rank, source, dest, len)?;
         // SAFETY: the crate's contract.
         completion.of_read(tm, window, unsafe { window.start_get(offset, dest, len) }?, GET)
