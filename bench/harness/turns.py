@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from .placement import at_usual_distance
 from .system import Failure, attempt, complaint, progress, warn
 
 Rows = dict[str, float]
@@ -51,7 +52,7 @@ def take_turns(title: str, sides: Sequence[Side], runs: int, essential: int = 1)
         for index, side in enumerate(sides):
             progress(f"{title}, run {turn + 1} of {runs}: {side.name}")
             try:
-                for row, ns in side.run().items():
+                for row, ns in at_usual_distance(side.run).items():
                     samples[index][row].append(ns)
             except Failure as failure:
                 if index < essential:

@@ -3,6 +3,7 @@
 import time
 
 from .libraries import TRANSPORTS, Launch, compiled
+from .placement import at_usual_distance
 from .report import Report, figure
 from .session import Session, sides
 from .system import BENCH, Failure, call, quoted, say
@@ -16,7 +17,8 @@ def targets(session: Session, name: str) -> Rows:
 
 def floor(_: Session, report: Report) -> None:
     report.heading("floor, ns")
-    output = call(compiled("cc", BENCH / "floor.c"))
+    command = compiled("cc", BENCH / "floor.c")
+    output = at_usual_distance(lambda: call(command))
     say(output.rstrip())
     report.table(["Row", "No library, ns"], [[f"`{row}`", figure(ns)] for row, ns in rows(output).items()])
 

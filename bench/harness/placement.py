@@ -1,0 +1,53 @@
+"""Comparing only runs in which the two CPUs were equally far apart.
+
+A virtual machine's CPUs move between the host's cores. On a processor with several caches that changes the time of a
+cache line sevenfold, for seconds at a time.
+"""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from .libraries import compiled
+from .system import BENCH, call, warn
+
+TOLERANCE = 2.0
+LONGEST_WAIT_S = 30.0
+ATTEMPTS = 3
+
+Result = TypeVar("Result")
+
+
+@functools.cache
+def _probe() -> str:
+    return f"{compiled('cc', BENCH / 'floor.c')} distance"
+
+
+def _distance_ns() -> float:
+    return float(call(_probe()).split()[-1])
+
+
+@functools.cache
+def _usual_ns() -> float:
+    return float(os.environ.get("BENCH_DISTANCE") or _distance_ns())
+
+
+def _is_usual() -> bool:
+    return 1 / TOLERANCE <= _distance_ns() / _usual_ns() <= TOLERANCE
+
+
+def at_usual_distance(run: Callable[[], Result]) -> Result:
+    """Run it when a cache line takes as long as it did at first, and again if that has changed by its end."""
+    if len(os.sched_getaffinity(0)) < 2:
+        return run()
+    for _ in range(ATTEMPTS):
+        deadline = time.monotonic() + LONGEST_WAIT_S
+        while not (was_usual := _is_usual()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        result = run()
+        if was_usual and _is_usual():
+            return result
+    warn(f"a run is kept although a cache line did not take about {_usual_ns():.0f} ns between the CPUs")
+    return result
