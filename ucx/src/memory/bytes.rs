@@ -22,6 +22,8 @@ macro_rules! one_word {
     }};
 }
 
+use crate::sys::cpu;
+
 /// Copies `len` bytes, which may overlap. Up to 8 aligned bytes are read by one load and written by one
 /// store, so that a peer never sees half of a word.
 ///
@@ -102,10 +104,11 @@ unsafe fn both_ends<Word>(source: *const u8, target: *mut u8, len: usize) {
 const VECTOR_PIECE: usize = 2 << 10;
 
 /// On AMD's Zen 3 and later the string instruction is some twenty times slower when the target lies just after
-/// the source within a page.
+/// the source within a page. Earlier ones lack the quick form of that instruction, and `memmove` avoids it.
 fn trips_string_move(source: *const u8, target: *mut u8, len: usize) -> bool {
     (1..32).contains(&(target.addr().wrapping_sub(source.addr()) % 4096))
         && source.addr().abs_diff(target.addr()) >= len
+        && cpu::has_quick_string_move()
 }
 
 /// # Safety

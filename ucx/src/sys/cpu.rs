@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 const UNKNOWN: &str = "unknown";
 
@@ -47,6 +48,22 @@ impl Machine {
     pub fn facts(&self) -> [&str; 3] {
         [self.vendor, self.model, &self.product]
     }
+}
+
+/// Only the first call reads a file.
+#[inline]
+pub fn is_amd() -> bool {
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| identify(&first_processor()).0 == "AMD");
+    *IS_AMD
+}
+
+/// Whether `memmove` uses x86's string instruction.
+#[inline]
+pub fn has_quick_string_move() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("ermsb");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Only the first paragraph of `/proc/cpuinfo`, because the whole is slow to read on a large host.

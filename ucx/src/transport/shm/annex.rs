@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::layout::{ANNEXES, Chunks, Line, Reference};
+use super::cache_lines::Line;
+use super::layout::{ANNEXES, Chunks, Reference};
 use crate::memory::RawBytes;
 
 /// A shorter payload is copied in less time than an annex takes to give back.

@@ -1,10 +1,12 @@
 //! The frames in a ring, for one poll. The inbox runs the loop over them, so that a frame costs no indirect call.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::annex::Annex;
+use super::cache_lines::{Streaming, take_over};
 use super::layout::{ANNEXED, Chunks, INLINE, POOLED, Reference, Ring};
-use super::ring::{Consumer, Corrupt, Record};
+use super::ring::{Consumer, Corrupt, Record, Word, Words};
 use crate::memory::RawBytes;
 use crate::transport::{Inbox, LinkId, Pace};
 
@@ -16,6 +18,7 @@ pub struct Arrivals<'a> {
     pub(super) ring: Ring<'a>,
     pub(super) chunks: &'a Arc<Chunks>,
     pub(super) consumer: &'a mut Consumer,
+    pub(super) streaming: Streaming,
     pub(super) is_corrupt: bool,
     pub(super) doorbell_due: bool,
     /// If not, every frame has to be taken now.
@@ -89,6 +92,10 @@ impl Arrivals<'_> {
                 frame = unsafe { RawBytes::new(start, len as usize) };
             }
             let pace = take(frame);
+            if self.streaming == Streaming::TakeOver {
+                // SAFETY: rings and pools are mapped for writing, and the frame has not been given back.
+                unsafe { take_over(frame) };
+            }
             self.consumer.advance(record);
             if self.consumer.report(ring, record.tag == POOLED) {
                 self.doorbell_due = true;
@@ -117,13 +124,16 @@ impl Arrivals<'_> {
         mut take: impl FnMut(RawBytes<'_>) -> Option<Pace>,
     ) -> usize {
         let (ring, mut consumer, start) = (self.ring, *self.consumer, self.consumer.position());
+        let streaming = self.streaming;
         while let Some((cell, len)) = consumer.peek_cell(ring, INLINE)
             // SAFETY: the body lies in that cell.
             && let Some(pace) = take(unsafe { RawBytes::new(ring.body(cell), len) })
         {
             consumer.advance_cell();
-            // From the second on it is probably a stream, whose next cells have been written.
-            if consumer.position() > start + 1 {
+            if streaming == Streaming::TakeOver {
+                ring.store(Word::Mark(cell), 0, Relaxed);
+            } else if consumer.position() > start + 1 {
+                // From the second on it is probably a stream, whose next cells have been written.
                 ring.line(consumer.position() + CELLS_AHEAD).fetch();
             }
             if pace == Pace::Pause || consumer.position() >= start + most as u64 {

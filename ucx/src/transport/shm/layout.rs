@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
 use memmap2::MmapRaw;
 
+use super::cache_lines::Line;
 use super::ring::{CELL, MARK, Word, Words};
 use crate::error::Result;
 use crate::sys::shared_file;
@@ -67,7 +68,7 @@ impl Ring<'_> {
 
     #[inline(always)]
     pub fn line(&self, position: u64) -> Line {
-        Line(self.0.addr() + position as usize % Self::CELLS * CELL)
+        Line::at(self.0.wrapping_add(position as usize % Self::CELLS * CELL))
     }
 
     /// The state of the invitations that the ring's producer has given.
@@ -109,38 +110,6 @@ impl Words for Ring<'_> {
     #[inline]
     fn full_fence(&self) {
         fence(Ordering::SeqCst);
-    }
-}
-
-/// A cache line. It is only a hint, so it may outlive its mapping.
-pub struct Line(usize);
-
-impl Line {
-    #[inline(always)]
-    pub fn of<T>(place: &T) -> Self {
-        Self(std::ptr::from_ref(place).addr())
-    }
-
-    /// Starts to read it.
-    #[inline(always)]
-    pub fn fetch(self) {
-        let _line = self.0;
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: it is only a hint.
-        unsafe {
-            std::arch::asm!("prefetcht0 [{}]", in(reg) _line, options(nostack, readonly, preserves_flags))
-        };
-    }
-
-    /// Starts to take it from the peer, for writing.
-    #[inline(always)]
-    pub fn claim(self) {
-        let _line = self.0;
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: it is only a hint, which older processors ignore.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags))
-        };
     }
 }
 

@@ -13,7 +13,7 @@ use rustix::process::{Pid, test_kill_process};
 use super::arrivals::Arrivals;
 use super::invitation::{self, Invitation};
 use super::layout::{ANNEXED, Chunks, INLINE, MAX_INLINE, POOLED, Reference, Ring, RingFile};
-use super::outlet::{self, Outlet, Unpushed};
+use super::outlet::{Outlet, Unpushed};
 use super::pool::{DRAFT_OFFSET, Pool};
 use super::ring::{CELL, Consumer, Corrupt};
 use crate::error::{Attempting, Error, Result, describe};
@@ -164,7 +164,7 @@ impl Link {
             len @ ..=MAX_INLINE => producer.reserve(ring, len).is_some_and(|slot| {
                 // SAFETY: the slot has room for `len` bytes.
                 unsafe { gather(parts, ring.body(slot.cell)) };
-                outlet::publish(producer, ring, slot, len);
+                self.outlet.publish(ring, slot, len);
                 true
             }),
             len => self.send_pooled(parts, len, pool),
@@ -329,8 +329,17 @@ impl Link {
         }
         let (before, after_silence) = (self.consumer.position(), self.idle_polls != Some(0));
         let (consumer, is_corrupt, doorbell_due) = (&mut self.consumer, false, false);
-        let mut arrivals =
-            Arrivals { ring, chunks, consumer, is_corrupt, doorbell_due, may_pause, after_silence };
+        let streaming = self.outlet.streaming();
+        let mut arrivals = Arrivals {
+            ring,
+            chunks,
+            consumer,
+            streaming,
+            is_corrupt,
+            doorbell_due,
+            may_pause,
+            after_silence,
+        };
         arrivals.give_to(link, inbox);
         let Arrivals { is_corrupt, doorbell_due, .. } = arrivals;
         if doorbell_due {

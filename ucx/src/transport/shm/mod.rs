@@ -5,6 +5,7 @@
 
 mod annex;
 mod arrivals;
+mod cache_lines;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod invitation;
@@ -29,8 +30,8 @@ use crate::error::Result;
 use crate::memory::RawBytes;
 pub use annex::{Annex, MIN_ANNEX};
 pub use arrivals::Arrivals;
+pub use cache_lines::Line;
 pub use invitation::Invitation;
-pub use layout::Line;
 use layout::MAX_FRAME;
 use link::Link;
 use outlet::Unpushed;

@@ -4,7 +4,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::layout::{INLINE, Line, Ring, RingFile};
+use super::cache_lines::{Line, Streaming};
+use super::layout::{INLINE, Ring, RingFile};
 use super::ring::{CELL, MARK, Producer, Slot};
 use crate::memory::Compose;
 use crate::transport::LinkId;
@@ -45,6 +46,7 @@ unsafe impl Send for Outlet {}
 struct End {
     file: RingFile,
     producer: Producer,
+    streaming: Streaming,
     unpushed: Unpushed,
     next_unpushed: Cell<LinkId>,
     /// Known once the outlet has been shared.
@@ -54,7 +56,8 @@ struct End {
 impl Outlet {
     pub(super) fn new(file: RingFile, unpushed: &Unpushed) -> Self {
         let (producer, unpushed, next_unpushed) = (Producer::default(), unpushed.clone(), NOT_LISTED.into());
-        Self(Rc::new(End { file, producer, unpushed, next_unpushed, link: END_OF_LIST.into() }))
+        let streaming = Streaming::for_this_processor();
+        Self(Rc::new(End { file, producer, streaming, unpushed, next_unpushed, link: END_OF_LIST.into() }))
     }
 
     pub(super) fn share(&self, link: LinkId) -> Self {
@@ -65,6 +68,21 @@ impl Outlet {
     #[inline(always)]
     pub(super) fn parts(&self) -> (&Producer, Ring<'_>) {
         (&self.0.producer, self.0.file.ring())
+    }
+
+    #[inline(always)]
+    pub(super) fn streaming(&self) -> Streaming {
+        self.0.streaming
+    }
+
+    /// Publishes a record whose body is the frame.
+    #[inline(always)]
+    pub(super) fn publish(&self, ring: Ring<'_>, slot: Slot, len: usize) {
+        let ahead = self.0.producer.publish(ring, slot, INLINE, len) + CELLS_AHEAD;
+        // Stores wait for their cache lines one after another, unless those have been asked for.
+        if self.0.streaming == Streaming::Prefetch && self.0.producer.is_free(ahead) {
+            ring.line(ahead).claim();
+        }
     }
 
     /// The peer watches this line. Claiming it when a frame has come lets that overlap with the work on the answer.
@@ -82,7 +100,7 @@ impl Outlet {
             return None;
         }
         self.note_unpushed(self.0.link.get());
-        Some(FreeCell { producer, ring, slot })
+        Some(FreeCell { outlet: self, ring, slot })
     }
 
     #[inline(always)]
@@ -101,7 +119,7 @@ impl Outlet {
 }
 
 pub struct FreeCell<'a> {
-    producer: &'a Producer,
+    outlet: &'a Outlet,
     ring: Ring<'a>,
     slot: Slot,
 }
@@ -113,16 +131,6 @@ impl FreeCell<'_> {
         assert!(frame.size() <= MAX_SHORT);
         // SAFETY: the cell is free, and has room for the frame.
         unsafe { frame.write(self.ring.body(self.slot.cell)) };
-        publish(self.producer, self.ring, self.slot, frame.size());
-    }
-}
-
-/// Publishes a record whose body is the frame.
-#[inline(always)]
-pub fn publish(producer: &Producer, ring: Ring<'_>, slot: Slot, len: usize) {
-    let ahead = producer.publish(ring, slot, INLINE, len) + CELLS_AHEAD;
-    // Stores wait for their cache lines one after another, unless those have been asked for.
-    if producer.is_free(ahead) {
-        ring.line(ahead).claim();
+        self.outlet.publish(self.ring, self.slot, frame.size());
     }
 }
