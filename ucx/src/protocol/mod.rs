@@ -17,6 +17,7 @@ mod ports;
 mod rails;
 mod receive;
 mod requests;
+mod slots;
 mod stream;
 mod tag_queue;
 mod tags;

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use slab::Slab;
-
 use super::PeerId;
 use super::ledger::Ticket;
+use super::slots::Slots;
 use super::tag_queue::NodeId;
 use crate::error::{Error, Result};
 
@@ -93,6 +92,7 @@ pub enum Step {
     Write(Ticket),
 }
 
+/// A free one has no error and no token.
 struct Slot {
     subject: Subject,
     unfinished_parts: u32,
@@ -104,9 +104,16 @@ struct Slot {
     token: usize,
 }
 
+impl Default for Slot {
+    fn default() -> Self {
+        let (subject, received) = (Subject::Matched, Received::NOTHING);
+        Self { subject, unfinished_parts: 0, error: None, received, detached: false, token: 0 }
+    }
+}
+
 #[derive(Default)]
 pub struct Requests {
-    slots: Slab<Slot>,
+    slots: Slots<Slot>,
     /// The first failure at each peer that no request could report. The next flush does.
     unheard: Vec<(PeerId, Error)>,
     parts_ended: u64,
@@ -118,10 +125,16 @@ pub struct Requests {
 
 impl Requests {
     /// The request starts with one part, which its maker finishes when all others have been added.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, subject: Subject) -> RequestId {
-        let (received, detached) = (Received::NOTHING, matches!(subject, Subject::Step(_)));
-        self.slots.insert(Slot { subject, unfinished_parts: 1, error: None, received, detached, token: 0 })
+        let (request, slot) = self.slots.occupy();
+        (slot.subject, slot.unfinished_parts) = (subject, 1);
+        (slot.received, slot.detached) = (Received::NOTHING, matches!(subject, Subject::Step(_)));
+        request
+    }
+
+    fn remove(&mut self, request: RequestId) -> Slot {
+        std::mem::take(self.slots.vacate(request))
     }
 
     /// `None` once the request has an outcome.
@@ -189,7 +202,7 @@ impl Requests {
 
     /// The peer has gone with nothing lost, so its flushes succeed as those do that start later.
     pub fn excuse_flushes(&mut self, peer: PeerId) {
-        for (_, slot) in &mut self.slots {
+        for slot in self.slots.entries_mut() {
             slot.error.take_if(|_| matches!(slot.subject, Subject::Flush(Some(other)) if other == peer));
         }
     }
@@ -200,7 +213,7 @@ impl Requests {
             let (_, error) = self.unheard.remove(index);
             self.note_unheard(FORGOTTEN, &error);
         }
-        for (_, slot) in &mut self.slots {
+        for slot in self.slots.entries_mut() {
             match &mut slot.subject {
                 Subject::Access(other)
                 | Subject::Flush(Some(other))
@@ -217,7 +230,7 @@ impl Requests {
 
     #[cfg(test)]
     pub fn count(&self) -> usize {
-        self.slots.len()
+        self.slots.occupied()
     }
 
     /// Changes whenever a request has moved on.
@@ -234,14 +247,14 @@ impl Requests {
                 self.take_with_errors(request)
             }
             Slot { received, .. } => {
-                self.slots.remove(request);
+                self.slots.vacate(request).token = 0;
                 Begun::Done(received)
             }
         }
     }
 
     fn take_with_errors(&mut self, request: RequestId) -> Begun {
-        let Slot { subject, mut error, received, .. } = self.slots.remove(request);
+        let Slot { subject, mut error, received, .. } = self.remove(request);
         if let Subject::Flush(scope) = subject {
             for (_, unheard) in
                 self.unheard.extract_if(.., |(peer, _)| scope.is_none_or(|only| only == *peer))
@@ -265,7 +278,7 @@ impl Requests {
 
     #[inline(never)]
     fn end_unwatched(&mut self, request: RequestId) {
-        match self.slots.remove(request) {
+        match self.remove(request) {
             Slot { subject: Subject::Step(step), error, .. } => self.ended_steps.push((step, error)),
             // Those are on purpose. An access that the peer's close cuts off is noted with the connection.
             Slot { error: Some(error), .. } if matches!(*error, Error::Cancelled | Error::Closed) => {}
@@ -343,8 +356,9 @@ impl Requests {
             Begun::Failed(error) => (Received::NOTHING, Some(error)),
             Begun::Pending(_) => return begun,
         };
-        let slot = Slot { subject, unfinished_parts: 0, error, received, detached: false, token: 0 };
-        Begun::Pending(self.slots.insert(slot))
+        let (request, slot) = self.slots.occupy();
+        *slot = Slot { subject, error, received, ..Slot::default() };
+        Begun::Pending(request)
     }
 
     /// Like `take`, for a watched request, out of its turn.
@@ -370,7 +384,9 @@ impl Requests {
     /// Every watched request, with its token.
     pub fn watched(&self) -> Vec<(RequestId, usize)> {
         self.slots
+            .entries()
             .iter()
+            .enumerate()
             .map(|(request, slot)| (request, slot.token))
             .filter(|&(_, token)| token != 0)
             .collect()

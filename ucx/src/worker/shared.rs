@@ -170,7 +170,7 @@ impl Shared {
     }
 
     /// Where a request stands. Unless it is pending, that ends it.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take(&self, request: RequestId) -> Begun {
         self.engine.lock().take(request)
     }
