@@ -26,7 +26,7 @@ def _probe() -> str:
 
 
 def _distance_ns() -> float:
-    return float(call(_probe()).split()[-1])
+    return float(call(_probe()).split()[-1]) if len(os.sched_getaffinity(0)) > 1 else 1.0
 
 
 @functools.cache
@@ -34,14 +34,25 @@ def _usual_ns() -> float:
     return float(os.environ.get("BENCH_DISTANCE") or _distance_ns())
 
 
+def _are_alike(one_ns: float, other_ns: float) -> bool:
+    return 1 / TOLERANCE <= one_ns / other_ns <= TOLERANCE
+
+
 def _is_usual() -> bool:
-    return 1 / TOLERANCE <= _distance_ns() / _usual_ns() <= TOLERANCE
+    return _are_alike(_distance_ns(), _usual_ns())
+
+
+def at_one_distance(run: Callable[[], Result]) -> Result:
+    """Run it, and again if the time of a cache line has changed meanwhile."""
+    for _ in range(ATTEMPTS):
+        before, result, after = _distance_ns(), run(), _distance_ns()
+        if _are_alike(before, after):
+            break
+    return result
 
 
 def at_usual_distance(run: Callable[[], Result]) -> Result:
     """Run it when a cache line takes as long as it did at first, and again if that has changed by its end."""
-    if len(os.sched_getaffinity(0)) < 2:
-        return run()
     for _ in range(ATTEMPTS):
         deadline = time.monotonic() + LONGEST_WAIT_S
         while not (was_usual := _is_usual()) and time.monotonic() < deadline:

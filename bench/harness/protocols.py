@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .libraries import TRANSPORTS
 from .perftest import Perftest, message_ns
+from .placement import at_one_distance
 from .report import Report, verdict
 from .session import Session
 from .system import say
@@ -51,6 +53,9 @@ class Case:
         tool = Perftest("Culvert", f"{forced} UCX_TLS={self.transport}", self.perftest)
         return message_ns(tool.run(f"-t {self.test} -s {self.size} -n {iterations} -w {4 + iterations // 4}")[-1])
 
+    def run_pair(self, protocol: str, iterations: int) -> tuple[float, float]:
+        return self.run("auto", iterations), self.run(protocol, iterations)
+
     def iterations(self) -> int:
         """How many last about RUN_NS with the automatic choice."""
         messages_each = 2 if self.test == "tag_lat" else 1
@@ -76,9 +81,10 @@ class Case:
         ratios: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(pairs):
             for name in contenders:
-                times["auto"].append(self.run("auto", count))
-                times[name].append(self.run(name, count))
-                ratios[name].append(times["auto"][-1] / times[name][-1])
+                automatic, other = at_one_distance(partial(self.run_pair, name, count))
+                times["auto"].append(automatic)
+                times[name].append(other)
+                ratios[name].append(automatic / other)
         return medians(times), medians(ratios)
 
 
