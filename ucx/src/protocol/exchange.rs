@@ -1,11 +1,10 @@
 //! The state of two-sided messages that belongs to the whole worker, and not to one peer.
 
-use std::time::{Duration, Instant};
-
 use super::PeerId;
 use super::choice::Selectors;
 use super::frame::{Ready, Share};
 use super::ledger::{Ledger, Ticket};
+use super::peer::Stopwatch;
 use super::requests::{Received, RequestId, Requests};
 use super::tags::{Receive, Tags};
 use crate::config::{Config, Scheme};
@@ -93,8 +92,8 @@ pub struct Intake {
     pub stage: Stage,
     /// False if a GPU takes part, whose pace says nothing of the host's.
     pub is_gauged: bool,
-    /// For the gauge: when the first chunk came, and how long the gauge had seen attaching by then.
-    pub first_chunk: Option<(Instant, Duration)>,
+    /// For the gauge, from the first chunk or from the start of a shared copy.
+    pub stopwatch: Option<Stopwatch>,
 }
 
 impl Intake {

@@ -26,6 +26,10 @@ impl<T> Ledger<T> {
         Self { entries: Slab::new(), issued: 0 }
     }
 
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
     /// What the next `insert` will return.
     pub fn next_ticket(&self) -> Ticket {
         Ticket { slot: (self.entries.vacant_key() as u32).into(), serial: self.issued.into() }

@@ -54,7 +54,15 @@ impl Engine {
             Task::Accept { claim, terms, received, receive } => self.accept(claim, &terms, received, receive),
             Task::Deliver(ready, key) => self.deliver(ready, &key),
             Task::WriteShare(share) => _ = self.write_share(&share),
-            Task::EndShare(ticket, true) => self.after_step(Step::Read(ticket), None),
+            Task::EndShare(ticket, true) => {
+                if let Some(&mut Intake { claim, received, stopwatch: Some(stopwatch), .. }) =
+                    self.exchange.intakes.get(ticket)
+                    && let Some(gauge) = &mut self.peers.all[claim.peer].gauge
+                {
+                    gauge.record(Way::Attach, received.len, gauge.read(stopwatch));
+                }
+                self.after_step(Step::Read(ticket), None);
+            }
             Task::EndShare(ticket, false) => {
                 if let Some(intake) = self.exchange.intakes.get(ticket) {
                     self.peers.all[intake.claim.peer].cannot_write_here = true;
@@ -104,7 +112,7 @@ impl Engine {
             receive,
             stage: Stage::Reading,
             is_gauged: is_on_host,
-            first_chunk: None,
+            stopwatch: None,
         });
         let is_read = len == 0
             || self.with_peer(claim.peer, |peer, io| {
@@ -235,7 +243,15 @@ fn read(
         let began = Instant::now();
         match attaching::fetch(peer, io, ticket, address, into, len) {
             Some(Ok(attached)) => {
-                peer.gauge.iter_mut().for_each(|gauge| gauge.record(Way::Attach, len, began.elapsed()));
+                if let Some(gauge) = &mut peer.gauge {
+                    let stopwatch = gauge.after_attaching(began);
+                    // Among other messages, the wait for the sender's half would be mostly their time.
+                    if attached == Attached::Front && io.exchange.intakes.count() == 1 {
+                        io.exchange.intakes.get(ticket).expect("it is new").stopwatch = Some(stopwatch);
+                    } else {
+                        gauge.record(Way::Attach, len, gauge.read(stopwatch));
+                    }
+                }
                 return attached == Attached::Whole;
             }
             Some(Err(error)) => {

@@ -3,15 +3,20 @@
 //! No fixed cost can tell. Between cores that share a cache a copy is twice as fast, and between others half
 //! as fast; the scheduler may move a process from the one case to the other at any time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use crate::logging::emit;
 
 /// Lengths that differ by up to this factor share their measurements.
 const CLASS_BITS: u32 = 2;
 const CLASSES: usize = (usize::BITS / CLASS_BITS) as usize;
 /// The slower way is tried again when the time that it would lose is this share of the time since its last try.
 const EXPLORING_SHARE: f32 = 0.02;
-/// From this length one try of each way is enough to start with.
+/// The first tries of a way find cold caches, and pages that have not been touched.
+const FIRST_TRIES: u32 = 3;
+/// From this length that matters little, and a try of the slower way costs much.
 const TELLING: usize = 16 << 20;
+const SAMPLES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -21,51 +26,74 @@ pub enum Way {
 
 #[derive(Clone, Copy, Default)]
 struct Class {
-    /// For each way, the last two times for a byte. Zero is untried, and so comes first.
-    samples: [[f32; 2]; 2],
+    /// For each way, its last times for a byte, and how many it has had in all.
+    samples: [([f32; SAMPLES], u32); 2],
     /// Messages since the slower way was tried.
     streak: u32,
+    again: Option<Way>,
 }
 
 impl Class {
-    /// An interruption can only lengthen a time, so the lesser counts.
-    fn time(&self, way: Way) -> f32 {
-        let [older, newer] = self.samples[way as usize];
-        older.min(newer)
+    /// An interruption can only lengthen a time, so the least counts. It is zero until the way has had its `tries`.
+    fn time(&self, way: Way, tries: u32) -> f32 {
+        let (times, count) = &self.samples[way as usize];
+        let least = times.iter().take(*count as usize).copied().reduce(f32::min);
+        least.filter(|_| *count >= tries).unwrap_or(0.0)
     }
 }
 
 #[derive(Default)]
 pub struct Gauge {
     classes: [Class; CLASSES],
-    /// All the time that attaching has taken, which is not to be held against a copy that it interrupts.
-    pub attaching: Duration,
+    /// All the time that attaching has taken, which is not to be held against another message that it interrupts.
+    attaching: Duration,
 }
 
+/// When a message began, and the gauge's time of attaching that is no other message's.
+#[derive(Clone, Copy)]
+pub struct Stopwatch(Instant, Duration);
+
 impl Gauge {
+    pub fn start(&self) -> Stopwatch {
+        Stopwatch(Instant::now(), self.attaching)
+    }
+
+    /// For a message that has been read by attaching since it `began`, wholly or in part.
+    pub fn after_attaching(&mut self, began: Instant) -> Stopwatch {
+        self.attaching += began.elapsed();
+        Stopwatch(began, self.attaching)
+    }
+
+    pub fn read(&self, Stopwatch(began, attaching): Stopwatch) -> Duration {
+        began.elapsed().saturating_sub(self.attaching - attaching)
+    }
+
     fn class(&mut self, len: usize) -> &mut Class {
         &mut self.classes[(len.max(1).ilog2() / CLASS_BITS) as usize]
     }
 
     pub fn choose(&mut self, len: usize) -> Way {
         let class = self.class(len);
-        let (attach, copy) = (class.time(Way::Attach), class.time(Way::Copy));
+        // Attaching comes first, and so has the first touch of the buffers.
+        let tries = if len >= TELLING { (2, 1) } else { (FIRST_TRIES, FIRST_TRIES) };
+        let (attach, copy) = (class.time(Way::Attach, tries.0), class.time(Way::Copy, tries.1));
         let (faster, slower) =
             if attach <= copy { (Way::Attach, Way::Copy) } else { (Way::Copy, Way::Attach) };
         class.streak += 1;
         let loss = (attach - copy).abs() / attach.min(copy);
-        if class.streak as f32 * EXPLORING_SHARE > loss.max(1.0) {
-            class.streak = 0;
+        // Twice in a row, since the first try finds the caches as the other way has left them.
+        if class.streak as f32 * EXPLORING_SHARE > 2.0 * loss.max(1.0) {
+            (class.streak, class.again) = (0, Some(slower));
             return slower;
         }
-        faster
+        class.again.take().unwrap_or(faster)
     }
 
     pub fn record(&mut self, way: Way, len: usize, time: Duration) {
-        let samples = &mut self.class(len).samples[way as usize];
-        let time_a_byte = time.as_nanos().max(1) as f32 / len as f32;
-        *samples = [if samples[1] == 0.0 && len >= TELLING { time_a_byte } else { samples[1] }, time_a_byte];
-        self.attaching += if way == Way::Attach { time } else { Duration::ZERO };
+        emit!(Debug, "{len} bytes took {time:?} by {way:?}");
+        let (times, count) = &mut self.class(len).samples[way as usize];
+        times.rotate_right(1);
+        (times[0], *count) = (time.as_nanos().max(1) as f32 / len as f32, count.saturating_add(1));
     }
 }
 

@@ -27,7 +27,7 @@ use crate::error::Error;
 use crate::logging::emit;
 use crate::memory::Neighbour;
 use crate::transport::{Attributes, Medium, Outlet, Session, WorkerId};
-pub use gauge::{Gauge, Way};
+pub use gauge::{Gauge, Stopwatch, Way};
 pub use gpu::GpuAccess;
 pub use order::Epoch;
 use order::{Held, Order};

@@ -1,7 +1,5 @@
 //! Frames that follow the offer of a rendezvous. They only check and record; tasks do the rest.
 
-use std::time::Instant;
-
 use super::{Effects, Payload, UNASKED, Violation};
 use crate::memory::RawBytes;
 use crate::protocol::exchange::{Claim, Intake, Offer, Stage, Task};
@@ -90,17 +88,17 @@ impl Effects<'_> {
     ) -> Result<(), Violation> {
         let intake = self.intake(peer, chunk.intake).ok_or(UNASKED)?;
         let filled = intake.expects(chunk.offset.get(), payload.len()).ok_or(UNASKED)? + payload.len();
-        if let (Some(gauge), None) = (&peer.gauge, intake.first_chunk)
+        if let (Some(gauge), None) = (&peer.gauge, intake.stopwatch)
             && intake.is_gauged
         {
-            intake.first_chunk = Some((Instant::now(), gauge.attaching));
+            intake.stopwatch = Some(gauge.start());
         }
         payload.write(&mut intake.receive.sink, chunk.offset.get() as usize);
         intake.stage = Stage::Awaiting(filled);
         if filled == intake.received.len {
             intake.stage = Stage::Filled;
-            if let (Some(gauge), Some((began, attaching))) = (&mut peer.gauge, intake.first_chunk) {
-                let time = began.elapsed().saturating_sub(gauge.attaching - attaching);
+            if let (Some(gauge), Some(stopwatch)) = (&mut peer.gauge, intake.stopwatch) {
+                let time = gauge.read(stopwatch);
                 // The sender's copy of the first chunk came before the clock started.
                 let unseen = peer.lanes[0].max_chunk.min(filled) as f64 / filled.max(1) as f64;
                 gauge.record(Way::Copy, filled, time.mul_f64(1.0 + unseen));

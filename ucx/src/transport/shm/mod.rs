@@ -31,6 +31,7 @@ use crate::memory::RawBytes;
 pub use annex::{Annex, MIN_ANNEX};
 pub use arrivals::Arrivals;
 pub use cache_lines::Line;
+use cache_lines::Streaming;
 pub use invitation::Invitation;
 use layout::MAX_FRAME;
 use link::Link;
@@ -50,7 +51,11 @@ pub struct SharedMemory;
 
 impl Transport for SharedMemory {
     fn attributes(&self) -> Attributes {
-        let cost = Cost { overhead: 15.0, latency: 140.0, per_byte: 0.12 };
+        let per_byte = match Streaming::for_this_processor() {
+            Streaming::Prefetch => 0.12,
+            Streaming::TakeOver => 0.09,
+        };
+        let cost = Cost { overhead: 15.0, latency: 140.0, per_byte };
         Attributes {
             max_short: BEST_CHUNK,
             best_chunk: BEST_CHUNK,
