@@ -10,7 +10,7 @@
 int main(int argc, char **argv) {
     read_arguments(argc, argv);
     /* Its rows have the latency of a cache line, and it leaves the buffers and the CPUs set up. */
-    fixed_sizes();
+    fixed_sizes(1, argv);
     CHECK(largest <= BIG);
     for (size_t i = 0; i < size_count; i++) {
         bytes = sizes[i];
