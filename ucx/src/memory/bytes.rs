@@ -69,8 +69,8 @@ unsafe fn copy_other(source: *const u8, target: *mut u8, len: usize) {
     // SAFETY: each arm touches exactly `len` bytes, and uses atomics only where they are aligned.
     unsafe {
         match len {
-            VECTOR_PIECE.. if trips_string_move(source, target, len) => in_pieces(source, target, len),
-            33.. if SWEPT.contains(&len) => sweep(source, target, len),
+            VECTOR_PIECE.. if SWEPT.contains(&len) => sweep(source, target, len),
+            VECTOR_PIECE.. => straight(source, target, len),
             33.. => std::ptr::copy(source, target, len),
             17.. => both_ends::<u128>(source, target, len),
             8.. => unreachable!("`copy` takes those"),
@@ -104,20 +104,26 @@ unsafe fn both_ends<Word>(source: *const u8, target: *mut u8, len: usize) {
 const VECTOR_PIECE: usize = 2 << 10;
 
 /// On AMD's Zen 3 and later the string instruction is some twenty times slower when the target lies just after
-/// the source within a page. Earlier ones lack the quick form of that instruction, and `memmove` avoids it.
+/// the source within a page. Between cached bytes it takes half as long again unless both lie alike in their
+/// cache lines. Earlier processors lack the quick form of that instruction, and `memmove` avoids it.
 fn trips_string_move(source: *const u8, target: *mut u8, len: usize) -> bool {
-    (1..32).contains(&(target.addr().wrapping_sub(source.addr()) % 4096))
+    let distance = target.addr().wrapping_sub(source.addr()) % 4096;
+    let is_skewed = || !distance.is_multiple_of(64) && len < *SWEPT.start() && cpu::is_amd();
+    ((1..32).contains(&distance) || is_skewed())
         && source.addr().abs_diff(target.addr()) >= len
         && cpu::has_quick_string_move()
 }
 
 /// # Safety
-/// As for [`copy`], and the ranges must not overlap.
+/// As for [`copy`].
 #[inline(never)]
-unsafe fn in_pieces(source: *const u8, target: *mut u8, len: usize) {
-    for offset in (0..len).step_by(VECTOR_PIECE) {
-        // SAFETY: the piece lies within both ranges.
-        unsafe { std::ptr::copy(source.add(offset), target.add(offset), VECTOR_PIECE.min(len - offset)) };
+unsafe fn straight(source: *const u8, target: *mut u8, len: usize) {
+    let piece = if trips_string_move(source, target, len) { VECTOR_PIECE } else { len };
+    let mut offset = 0;
+    while offset < len {
+        // SAFETY: the piece lies within both ranges, and is the whole if they overlap.
+        unsafe { std::ptr::copy(source.add(offset), target.add(offset), piece.min(len - offset)) };
+        offset += piece;
     }
 }
 
@@ -138,7 +144,7 @@ unsafe fn sweep(source: *const u8, target: *mut u8, len: usize) {
     let step = if backwards { SWEEP_STEP } else { len };
     for offset in (0..len).step_by(step).rev() {
         // SAFETY: the piece lies within both ranges.
-        unsafe { std::ptr::copy(source.add(offset), target.add(offset), step.min(len - offset)) };
+        unsafe { straight(source.add(offset), target.add(offset), step.min(len - offset)) };
     }
 }
 
@@ -297,6 +303,20 @@ mod tests {
             // SAFETY: both ranges lie in the vector.
             unsafe { copy(start.add(from), start.add(to), len) };
             assert_eq!(memory, expected);
+        }
+    }
+
+    #[test]
+    fn long_copies_are_exact_at_every_distance_within_a_line() {
+        let (len, mut memory) = (2 * VECTOR_PIECE + 77, vec![0; 4 * 4096]);
+        for (from, to) in (0..=64).flat_map(|skew| [(0, 8192 + skew), (0, skew), (skew, 0)]) {
+            fastrand::fill(&mut memory);
+            let mut expected = memory.clone();
+            expected.copy_within(from..from + len, to);
+            let start = memory.as_mut_ptr();
+            // SAFETY: both ranges lie in the vector.
+            unsafe { copy(start.add(from), start.add(to), len) };
+            assert!(memory == expected, "from {from} to {to}");
         }
     }
 
