@@ -1,5 +1,6 @@
 //! The `tcp` transport: one interface for each network device, and loopback for peers on this host.
 
+mod filler;
 mod network;
 mod options;
 mod reader;

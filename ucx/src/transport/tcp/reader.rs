@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags};
 
-use super::{LENGTH_PREFIX, MAX_FRAME};
+use super::{LENGTH_PREFIX, MAX_FRAME, filler};
 use crate::error::describe;
 use crate::memory::RawBytes;
 use crate::transport::liveness::CUT_OFF;
@@ -14,7 +14,7 @@ use crate::transport::{FRAME_START, Inbox, LinkId};
 /// Holds the longest active message that is parked, which has no landing.
 const SCRATCH: usize = 68 << 10;
 /// After a landing, just enough is read to show where the next frame belongs.
-const LOOK_AHEAD: usize = LENGTH_PREFIX + FRAME_START;
+const LOOK_AHEAD: usize = filler::LONGEST + LENGTH_PREFIX + FRAME_START;
 /// With less than this to come, a frame is gathered and copied.
 const WORTH_LANDING: usize = 4 << 10;
 /// One busy link must not keep the others waiting.
@@ -112,13 +112,13 @@ impl Reader {
             RawBytes::from(more).append_to(&mut self.partial);
             bytes = rest;
             if self.partial.len() == wire_len(&self.partial)? {
-                inbox.frame(link, self.partial[LENGTH_PREFIX..].into());
+                deliver(&self.partial, link, inbox);
                 self.partial.clear();
             }
         }
         let mut frames = 0;
         while let Some((frame, rest)) = bytes.split_at_checked(wire_len(bytes)?) {
-            inbox.frame(link, frame[LENGTH_PREFIX..].into());
+            deliver(frame, link, inbox);
             (bytes, frames) = (rest, frames + 1);
         }
         let unfinished = if self.partial.is_empty() { bytes } else { &self.partial };
@@ -134,11 +134,22 @@ impl Reader {
     }
 }
 
+/// `frame` is whole, with its prefix.
+#[inline]
+fn deliver(frame: &[u8], link: LinkId, inbox: &mut dyn Inbox) {
+    if !filler::is(frame) {
+        inbox.frame(link, frame[LENGTH_PREFIX..].into());
+    }
+}
+
 /// The length, with its prefix, of the frame that `bytes` start. Until that is known, the prefix's.
 fn wire_len(bytes: &[u8]) -> Result<usize, Failure> {
-    match bytes.first_chunk().map_or(0, |&prefix| u32::from_le_bytes(prefix) as usize) {
+    let prefix = bytes.first_chunk().map_or(0, |&prefix| u32::from_le_bytes(prefix));
+    match prefix as usize {
         len @ ..=MAX_FRAME => Ok(LENGTH_PREFIX + len),
-        len => Err(format!("it sent a frame of {len} bytes, and the limit is {MAX_FRAME}")),
+        len => filler::len(prefix)
+            .map(|len| LENGTH_PREFIX + len)
+            .ok_or_else(|| format!("it sent a frame of {len} bytes, and the limit is {MAX_FRAME}")),
     }
 }
 
@@ -228,6 +239,7 @@ mod tests {
                 let longest = random.choice([3, 200, 9000, MAX_FRAME]).unwrap();
                 let mut frame = vec![0; random.usize(..=longest)];
                 random.fill(&mut frame);
+                filler::append(&mut stream, random.usize(..128), std::ptr::null());
                 stream.extend((frame.len() as u32).to_le_bytes());
                 stream.extend(&frame);
                 frames.push(frame);

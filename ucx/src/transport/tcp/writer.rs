@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use rustix::io::Errno;
 use rustix::net::{self, SendFlags, Shutdown};
 
-use super::LENGTH_PREFIX;
+use super::{LENGTH_PREFIX, filler};
 use crate::memory::{Compose, RawBytes};
 use crate::transport::Sent;
 
@@ -41,7 +41,9 @@ impl Writer {
         let prefix = (len as u32).to_le_bytes();
         match parts {
             [heads @ .., payload] if payload.len() >= uncopied => {
-                self.append(prefix, heads, len - payload.len());
+                let (unsent, heads_len) = (self.buffer.len() - self.gone, len - payload.len());
+                filler::append(&mut self.buffer, unsent + LENGTH_PREFIX + heads_len, payload.as_ptr());
+                self.append(prefix, heads, heads_len);
                 self.write(socket, *payload);
             }
             _ => {
