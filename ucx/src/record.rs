@@ -8,7 +8,7 @@ use zerocopy::FromBytes;
 use crate::error::{Error, Result};
 
 /// Changes only when two builds can no longer talk to each other.
-pub const WIRE_VERSION: u8 = 2;
+pub const WIRE_VERSION: u8 = 1;
 
 const USUAL_LEN: usize = 128;
 

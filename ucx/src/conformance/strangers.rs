@@ -108,5 +108,5 @@ fn a_server_reports_a_client_of_another_release_once_and_goes_on() {
     }) else {
         return;
     };
-    assert_eq!(output.matches("wire version 9 and this build has version 2").count(), 1, "{output}");
+    assert_eq!(output.matches("wire version 9 and this build has version 1").count(), 1, "{output}");
 }

@@ -25,11 +25,26 @@ const NONCE: u8 = 1;
 const STATION: u8 = 2;
 const PROOF: u8 = 3;
 const SESSION: u8 = 4;
+/// Empty. In the hello and the welcome of a build that skips fillers.
+const SKIPS_FILLERS: u8 = 5;
 
 type Nonce = [u8; 16];
 
 /// The other end of a link, with the session as this end names it.
 pub type Party = (Station, Session);
+
+/// What the other end understands, and earlier builds of the same wire version do not.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Abilities {
+    pub skips_fillers: bool,
+}
+
+impl Abilities {
+    /// `message` is a whole hello or welcome.
+    pub fn of(message: &[u8]) -> Result<Self> {
+        Ok(Self { skips_fillers: open(message)?.all(SKIPS_FILLERS).next().is_some() })
+    }
+}
 
 /// How many more bytes complete the message that starts with `received`.
 pub fn missing(received: &[u8]) -> Result<usize> {
@@ -98,7 +113,8 @@ impl Caller {
             .field(STATION, self.terms.caller.as_bytes())
             .field(SESSION, &self.terms.session.0.to_le_bytes())
             .field(NONCE, &self.terms.nonces[1])
-            .field(PROOF, &self.terms.proof(b"caller").to_le_bytes());
+            .field(PROOF, &self.terms.proof(b"caller").to_le_bytes())
+            .field(SKIPS_FILLERS, &[]);
         Ok(Some(seal(hello)))
     }
 }
@@ -120,10 +136,9 @@ impl Answerer {
             (hello.required(STATION)?, Session(u64::from_le_bytes(hello.required(SESSION)?)));
         let terms = Terms { secret, caller, answerer, session, nonces: [self.0, hello.required(NONCE)?] };
         terms.verify(b"caller", &hello)?;
-        Ok((
-            (caller, session.mirrored()),
-            seal(Writer::new().field(PROOF, &terms.proof(b"answerer").to_le_bytes())),
-        ))
+        let welcome =
+            Writer::new().field(PROOF, &terms.proof(b"answerer").to_le_bytes()).field(SKIPS_FILLERS, &[]);
+        Ok(((caller, session.mirrored()), seal(welcome)))
     }
 }
 
@@ -154,6 +169,18 @@ mod tests {
         assert!(answerer.receive(b, random(), &hello).is_err());
         assert!(answerer.receive(random(), secret, &hello).is_err());
         assert!(Answerer::new().0.receive(b, secret, &hello).is_err());
+    }
+
+    #[test]
+    fn only_an_end_that_says_so_is_taken_to_skip_fillers() {
+        let (b, secret) = (random(), random());
+        let (answerer, hello) = hello(&mut Caller::new(random(), b, Session(7), secret));
+        let (_, welcome) = answerer.receive(b, secret, &hello).unwrap();
+        let silent = seal(Writer::new().field(PROOF, &[0; 16]));
+        assert_eq!(
+            [hello, welcome, silent].map(|message| Abilities::of(&message).unwrap().skips_fillers),
+            [true, true, false]
+        );
     }
 
     #[test]

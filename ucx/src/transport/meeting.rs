@@ -63,7 +63,7 @@ impl Inbox for Arrivals {
 impl Arrivals {
     fn poll(board: &mut Switchboard<OwnedFd>) -> Self {
         let mut arrivals = Self::default();
-        board.poll(&mut arrivals, &mut Ok, &mut Vec::new());
+        board.poll(&mut arrivals, &mut |socket, _| Ok(socket), &mut Vec::new());
         arrivals
     }
 }

@@ -155,7 +155,7 @@ impl ShmInterface {
         if std::mem::take(&mut self.files_unshared) {
             self.share_files_again(inbox);
         }
-        let mut establish = |socket| {
+        let mut establish = |socket, _| {
             Link::establish(socket, &self.pool, &self.unpushed)
                 .inspect(|link| self.files_unshared |= !link.has_shared_files())
         };

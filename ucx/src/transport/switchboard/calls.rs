@@ -193,7 +193,7 @@ impl<C: AsFd> Switchboard<C> {
         let theirs =
             self.handshakes.iter().find(|(_, other)| is_theirs(&other.stage)).map(|(index, _)| index);
         match theirs.and_then(|index| self.welcome(index)) {
-            Some(socket) => self.open(link, socket, client),
+            Some(proven) => self.open(link, proven, client),
             None => self.fail(link, &error.to_string(), client.inbox),
         }
     }

@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrAny, SocketFlags, SocketType};
 use slab::Slab;
 
-use super::handshake::{self, Answerer, Caller, Party};
+use super::handshake::{self, Abilities, Answerer, Caller, Party};
 use super::liveness::Liveness;
 use super::unproven::Unproven;
 use super::{Inbox, LinkId, Secret, Station};
@@ -40,6 +40,9 @@ const HANDSHAKE: u64 = 1 << 62;
 
 /// Sets options on a socket before it listens or connects. Accepted sockets inherit them.
 pub type Preparation = Box<dyn Fn(&OwnedFd) -> rustix::io::Result<()> + Send>;
+
+/// What a handshake yields.
+type Proven = (OwnedFd, Abilities);
 
 struct Line<C> {
     remote: Party,
@@ -65,6 +68,7 @@ enum Stage {
     /// Proven, while this side has another link to the caller.
     Held {
         caller: Party,
+        abilities: Abilities,
         welcome: Vec<u8>,
     },
 }
@@ -72,7 +76,7 @@ enum Stage {
 /// Who gets told of new links, and how their sockets become channels.
 struct Client<'a, C> {
     inbox: &'a mut dyn Inbox,
-    establish: &'a mut dyn FnMut(OwnedFd) -> Result<C>,
+    establish: &'a mut dyn FnMut(OwnedFd, Abilities) -> Result<C>,
 }
 
 pub struct Switchboard<C: AsFd> {
@@ -273,7 +277,7 @@ impl<C: AsFd> Switchboard<C> {
     pub fn poll(
         &mut self,
         inbox: &mut dyn Inbox,
-        establish: &mut dyn FnMut(OwnedFd) -> Result<C>,
+        establish: &mut dyn FnMut(OwnedFd, Abilities) -> Result<C>,
         ready: &mut Vec<LinkId>,
     ) -> bool {
         let client = &mut Client { inbox, establish };
@@ -341,14 +345,15 @@ impl<C: AsFd> Switchboard<C> {
             &mut Stage::Calling(link, ref mut caller) => match caller.receive(message)? {
                 Some(hello) => say(&handshake.socket, &hello)?,
                 None => {
+                    let abilities = Abilities::of(message)?;
                     self.end_call(link, Some(index));
                     let socket = self.end(index).socket;
-                    self.open(link, socket, client);
+                    self.open(link, (socket, abilities), client);
                 }
             },
             Stage::Answering(answerer, _) => {
                 let (caller, welcome) = answerer.receive(self.station, self.secret, message)?;
-                handshake.stage = Stage::Held { caller, welcome };
+                handshake.stage = Stage::Held { caller, abilities: Abilities::of(message)?, welcome };
                 self.answer_if_due(index, client);
             }
             Stage::Held { .. } => return Err(Error::Invalid("it spoke before it was welcomed".into())),
@@ -364,11 +369,11 @@ impl<C: AsFd> Switchboard<C> {
     }
 
     /// Ends a held handshake. Returns its socket, unless the caller has gone.
-    fn welcome(&mut self, index: usize) -> Option<OwnedFd> {
-        let Handshake { socket, stage: Stage::Held { welcome, .. }, .. } = self.end(index) else {
+    fn welcome(&mut self, index: usize) -> Option<Proven> {
+        let Handshake { socket, stage: Stage::Held { welcome, abilities, .. }, .. } = self.end(index) else {
             return None;
         };
-        say(&socket, &welcome).ok().map(|()| socket)
+        say(&socket, &welcome).ok().map(|()| (socket, abilities))
     }
 
     fn answer_if_due(&mut self, index: usize, client: &mut Client<'_, C>) {
@@ -383,23 +388,23 @@ impl<C: AsFd> Switchboard<C> {
             Some((link, LineState::Calling(_))) if station < self.station => Some(link),
             Some(_) => return,
         };
-        let Some(socket) = self.welcome(index) else { return };
+        let Some(proven) = self.welcome(index) else { return };
         if let Some(link) = own_call {
             self.end_call(link, None);
-            return self.open(link, socket, client);
+            return self.open(link, proven, client);
         }
         let link = self.lines.insert(Line { remote: caller, state: LineState::Failed });
         if !calls_itself {
             self.by_party.insert(caller, link);
         }
         client.inbox.accepted(link, station, session);
-        self.open(link, socket, client);
+        self.open(link, proven, client);
     }
 
     /// The link has no handshake any more.
-    fn open(&mut self, link: LinkId, socket: OwnedFd, client: &mut Client<'_, C>) {
+    fn open(&mut self, link: LinkId, (socket, abilities): Proven, client: &mut Client<'_, C>) {
         self.lines[link].state = LineState::Failed;
-        let channel = (client.establish)(socket).and_then(|channel| {
+        let channel = (client.establish)(socket, abilities).and_then(|channel| {
             self.poller.add(&channel, link as u64).attempting("watch a socket").map(|()| channel)
         });
         match channel {

@@ -292,8 +292,8 @@ impl Interface for TcpInterface {
         if self.are_links_unwatched() && (are_few || !self.watch_all()) {
             happened |= self.read_directly(inbox);
         }
-        let mut establish = |socket| {
-            let (reader, writer) = Default::default();
+        let mut establish = |socket, theirs| {
+            let (reader, writer) = (Reader::default(), Writer::new(theirs));
             Ok(Stream { socket, reader, writer, known: false, written: false, watching_writable: false })
         };
         happened |= self.links.poll(inbox, &mut establish, &mut self.ready);

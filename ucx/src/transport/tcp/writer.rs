@@ -9,6 +9,7 @@ use rustix::net::{self, SendFlags, Shutdown};
 use super::{LENGTH_PREFIX, filler};
 use crate::memory::{Compose, RawBytes};
 use crate::transport::Sent;
+use crate::transport::handshake::Abilities;
 
 /// Output is written once this much has gathered.
 const BATCH: usize = 64 << 10;
@@ -24,9 +25,14 @@ pub struct Writer {
     congested: bool,
     /// Writing failed. The reader reports it, after the frames that had arrived.
     broken: bool,
+    theirs: Abilities,
 }
 
 impl Writer {
+    pub fn new(theirs: Abilities) -> Self {
+        Self { theirs, ..Self::default() }
+    }
+
     pub fn holds_output(&self) -> bool {
         !self.buffer.is_empty()
     }
@@ -42,7 +48,9 @@ impl Writer {
         match parts {
             [heads @ .., payload] if payload.len() >= uncopied => {
                 let (unsent, heads_len) = (self.buffer.len() - self.gone, len - payload.len());
-                filler::append(&mut self.buffer, unsent + LENGTH_PREFIX + heads_len, payload.as_ptr());
+                if self.theirs.skips_fillers {
+                    filler::append(&mut self.buffer, unsent + LENGTH_PREFIX + heads_len, payload.as_ptr());
+                }
                 self.append(prefix, heads, heads_len);
                 self.write(socket, *payload);
             }
@@ -133,4 +141,27 @@ fn send_both(socket: &OwnedFd, parts: [RawBytes<'_>; 2]) -> rustix::io::Result<u
         libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL)
     };
     super::reader::count_or_errno(sent)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_filler_goes_only_to_a_reader_that_skips_it() {
+        let memory = vec![7; 8192];
+        let payload = &memory[memory.as_ptr().align_offset(4096)..][..100];
+        for skips_fillers in [false, true] {
+            let ((ours, mut theirs), mut output) = (UnixStream::pair().unwrap(), Vec::new());
+            let sent =
+                Writer::new(Abilities { skips_fillers }).send(&ours.into(), &[payload.into()], true, 1);
+            assert!(matches!(sent, Sent::Accepted));
+            theirs.read_to_end(&mut output).unwrap();
+            assert_eq!(filler::is(&output), skips_fillers);
+            assert!(output.ends_with(&[&100u32.to_le_bytes(), payload].concat()));
+        }
+    }
 }
