@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 const UNKNOWN: &str = "unknown";
+/// Its family's number.
+pub const ZEN_5: u32 = 0x1a;
 
 /// Each name, with its x86 family and model numbers.
 const X86_MODELS: &[(&str, u32, &[RangeInclusive<u32>])] = &[
@@ -50,11 +52,15 @@ impl Machine {
     }
 }
 
-/// Only the first call reads a file.
+/// `None` for a processor of another vendor. Only the first call reads a file.
 #[inline]
-pub fn is_amd() -> bool {
-    static IS_AMD: LazyLock<bool> = LazyLock::new(|| identify(&first_processor()).0 == "AMD");
-    *IS_AMD
+pub fn amd_family() -> Option<u32> {
+    static FAMILY: LazyLock<Option<u32>> = LazyLock::new(|| amd_family_in(&first_processor()));
+    *FAMILY
+}
+
+fn amd_family_in(cpuinfo: &str) -> Option<u32> {
+    field(cpuinfo, "cpu family").parse().ok().filter(|_| identify(cpuinfo).0 == "AMD")
 }
 
 /// Whether `memmove` uses x86's string instruction.
@@ -73,12 +79,14 @@ fn first_processor() -> String {
     Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n")
 }
 
+fn field<'a>(cpuinfo: &'a str, name: &str) -> &'a str {
+    let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value.trim())
+}
+
 /// The vendor and the model.
 fn identify(cpuinfo: &str) -> (&'static str, &'static str) {
-    let field = |name: &str| {
-        let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        fields.find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value.trim())
-    };
+    let field = |name| field(cpuinfo, name);
     let number = |name| field(name).parse().unwrap_or(u32::MAX);
     match field("vendor_id") {
         "GenuineIntel" => ("Intel", x86_model(number("cpu family"), number("model"))),
@@ -124,7 +132,13 @@ fn identify_arm(implementer: &str, part: &str) -> (&'static str, &'static str) {
 
 #[cfg(test)]
 mod tests {
-    use super::identify;
+    use super::*;
+
+    #[test]
+    fn only_amds_processors_have_an_amd_family() {
+        assert_eq!(amd_family_in("vendor_id\t: AuthenticAMD\ncpu family\t: 26"), Some(ZEN_5));
+        assert_eq!(amd_family_in("vendor_id\t: GenuineIntel\ncpu family\t: 6"), None);
+    }
 
     #[test]
     fn processors_get_the_names_that_ucx_gives_them() {

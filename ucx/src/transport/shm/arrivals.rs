@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::annex::Annex;
-use super::cache_lines::{Streaming, take_over};
+use super::cache_lines::{Streaming, claim_all, take_over};
 use super::layout::{ANNEXED, Chunks, INLINE, POOLED, Reference, Ring};
 use super::ring::{Consumer, Corrupt, Record, Word, Words};
 use crate::memory::RawBytes;
@@ -91,8 +91,12 @@ impl Arrivals<'_> {
                 // SAFETY: `locate` checked that the frame lies inside the pool.
                 frame = unsafe { RawBytes::new(start, len as usize) };
             }
+            let is_claimed = record.tag == POOLED && self.streaming == Streaming::ClaimChunks;
+            if is_claimed {
+                claim_all(frame);
+            }
             let pace = take(frame);
-            if self.streaming == Streaming::TakeOver {
+            if self.streaming != Streaming::Prefetch && !is_claimed {
                 // SAFETY: rings and pools are mapped for writing, and the frame has not been given back.
                 unsafe { take_over(frame) };
             }
@@ -130,7 +134,7 @@ impl Arrivals<'_> {
             && let Some(pace) = take(unsafe { RawBytes::new(ring.body(cell), len) })
         {
             consumer.advance_cell();
-            if streaming == Streaming::TakeOver {
+            if streaming != Streaming::Prefetch {
                 ring.store(Word::Mark(cell), 0, Relaxed);
             } else if consumer.position() > start + 1 {
                 // From the second on it is probably a stream, whose next cells have been written.

@@ -15,12 +15,24 @@ pub enum Streaming {
     /// The receiver writes to each line that it has read, and prefetching is left to the processor. AMD's regain a
     /// line that both sides have a copy of some five times more slowly than one that only the other has.
     TakeOver,
+    /// The same, except that it claims a chunk's lines before it reads them, which Zen 5 does a sixth faster.
+    ClaimChunks,
 }
 
 impl Streaming {
     pub fn for_this_processor() -> Self {
-        if cpu::is_amd() { Self::TakeOver } else { Self::Prefetch }
+        match cpu::amd_family() {
+            None => Self::Prefetch,
+            Some(..cpu::ZEN_5) => Self::TakeOver,
+            Some(_) => Self::ClaimChunks,
+        }
     }
+}
+
+/// Starts to take each line of the frame from its sender.
+#[inline]
+pub fn claim_all(frame: RawBytes<'_>) {
+    (0..frame.len()).step_by(CELL).for_each(|offset| Line::at(frame.as_ptr().wrapping_add(offset)).claim());
 }
 
 /// Rewrites one byte in each line of the frame.

@@ -53,7 +53,7 @@ impl Transport for SharedMemory {
     fn attributes(&self) -> Attributes {
         let per_byte = match Streaming::for_this_processor() {
             Streaming::Prefetch => 0.12,
-            Streaming::TakeOver => 0.09,
+            Streaming::TakeOver | Streaming::ClaimChunks => 0.09,
         };
         let cost = Cost { overhead: 15.0, latency: 140.0, per_byte };
         Attributes {
