@@ -108,10 +108,19 @@ const VECTOR_PIECE: usize = 2 << 10;
 /// cache lines. Earlier processors lack the quick form of that instruction, and `memmove` avoids it.
 fn trips_string_move(source: *const u8, target: *mut u8, len: usize) -> bool {
     let distance = target.addr().wrapping_sub(source.addr()) % 4096;
-    let is_skewed = || !distance.is_multiple_of(64) && len < *SWEPT.start() && cpu::amd_family().is_some();
+    let is_skewed = || !distance.is_multiple_of(64) && len <= longest_slowed_by_skew();
     ((1..32).contains(&distance) || is_skewed())
         && source.addr().abs_diff(target.addr()) >= len
         && cpu::has_quick_string_move()
+}
+
+fn longest_slowed_by_skew() -> usize {
+    match cpu::amd_family() {
+        None => 0,
+        Some(..cpu::ZEN_5) => *SWEPT.start() - 1,
+        // Beyond its first cache, vector moves are a third slower.
+        Some(_) => 16 << 10,
+    }
 }
 
 /// # Safety
