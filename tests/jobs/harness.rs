@@ -227,9 +227,14 @@ impl Running {
             status,
             lingered: ended.elapsed(),
             stdout: stdout.join().unwrap(),
-            stderr: stderr.join().unwrap(),
+            stderr: without_foreign_noise(&stderr.join().unwrap()),
         }
     }
+}
+
+/// Open MPI's launcher warns when the ssh that it has forked calls `exec` before it has set its process group.
+fn without_foreign_noise(stderr: &str) -> String {
+    stderr.split_inclusive('\n').filter(|line| !line.contains("plm:rsh: Warning: setpgid(")).collect()
 }
 
 #[derive(Debug)]
