@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::annex::Annex;
 use super::cache_lines::{Streaming, claim_all, take_over};
 use super::layout::{ANNEXED, Chunks, INLINE, POOLED, Reference, Ring};
-use super::ring::{Consumer, Corrupt, Record, Word, Words};
+use super::ring::{CELL, Consumer, Corrupt, Record, Word, Words};
 use crate::memory::RawBytes;
 use crate::transport::{Inbox, LinkId, Pace};
 
@@ -79,7 +79,7 @@ impl Arrivals<'_> {
     #[inline(always)]
     fn try_deliver(&mut self, mut take: impl FnMut(RawBytes<'_>) -> Pace) -> Result<(), Corrupt> {
         let ring = self.ring;
-        for _ in 0..FRAMES_PER_POLL {
+        for index in 0..FRAMES_PER_POLL {
             let Some(record) = self.consumer.peek(ring)?.filter(|record| record.tag != ANNEXED) else {
                 break;
             };
@@ -94,6 +94,11 @@ impl Arrivals<'_> {
             let is_claimed = record.tag == POOLED && self.streaming == Streaming::ClaimChunks;
             if is_claimed {
                 claim_all(frame);
+            }
+            // From the second on it is probably a stream of like frames.
+            if self.streaming == Streaming::Prefetch && index > 0 && record.tag == INLINE {
+                let first = self.consumer.position() + CELLS_AHEAD;
+                (first..=first + (record.len / CELL) as u64).for_each(|position| ring.line(position).fetch());
             }
             let pace = take(frame);
             if self.streaming != Streaming::Prefetch && !is_claimed {

@@ -165,6 +165,7 @@ impl Link {
                 // SAFETY: the slot has room for `len` bytes.
                 unsafe { gather(parts, ring.body(slot.cell)) };
                 self.outlet.publish(ring, slot, len);
+                self.outlet.claim_for_longer(ring, len);
                 true
             }),
             len => self.send_pooled(parts, len, pool),

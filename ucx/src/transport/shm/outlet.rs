@@ -85,6 +85,16 @@ impl Outlet {
         }
     }
 
+    /// For a record of several cells that has been published: claims the other lines that one like it will take.
+    #[inline(always)]
+    pub(super) fn claim_for_longer(&self, ring: Ring<'_>, len: usize) {
+        let (producer, cells) = (&self.0.producer, (len + MARK).div_ceil(CELL) as u64);
+        let first = producer.position() + CELLS_AHEAD + 1;
+        if self.0.streaming == Streaming::Prefetch && producer.is_free(first + cells) {
+            (first..first + cells - 1).for_each(|position| ring.line(position).claim());
+        }
+    }
+
     /// The peer watches this line. Claiming it when a frame has come lets that overlap with the work on the answer.
     #[inline(always)]
     pub(super) fn next_line(&self) -> Line {
