@@ -19,7 +19,8 @@ pub struct CrossMemory;
 
 impl Transport for CrossMemory {
     fn attributes(&self) -> Attributes {
-        let cost = Cost { overhead: 600.0, latency: 0.0, per_byte: 0.05 };
+        // Two system calls: the read, and the check that the peer has not left meanwhile.
+        let cost = Cost { overhead: 1_500.0, latency: 0.0, per_byte: 0.05 };
         Attributes::plain("cma", "memory", Medium::Host, 0, cost)
     }
 

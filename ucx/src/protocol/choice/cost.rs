@@ -17,7 +17,7 @@ pub const QUEUEING: f64 = 30.0;
 /// Waiting for a request instead of having it complete at once.
 pub const COMPLETION: f64 = 30.0;
 /// Keeping track of a rendezvous at both ends.
-const BOOKKEEPING: f64 = 400.0;
+const BOOKKEEPING: f64 = 1_000.0;
 /// Making a buffer a region, and revoking it again.
 const LENDING: f64 = 400.0;
 /// How long a receiver usually takes to come round to a message.
