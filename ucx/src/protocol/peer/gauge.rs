@@ -16,6 +16,9 @@ const EXPLORING_SHARE: f32 = 0.02;
 const FIRST_TRIES: u32 = 3;
 /// From this length that matters little, and a try of the slower way costs much.
 const TELLING: usize = 16 << 20;
+/// Times go on falling for some ten messages, which is held against the way that was tried first. So the first try
+/// of the slower way comes this many times sooner.
+const FIRST_HASTE: f32 = 10.0;
 const SAMPLES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +34,7 @@ struct Class {
     /// Messages since the slower way was tried.
     streak: u32,
     again: Option<Way>,
+    has_explored: bool,
 }
 
 impl Class {
@@ -81,9 +85,10 @@ impl Gauge {
             if attach <= copy { (Way::Attach, Way::Copy) } else { (Way::Copy, Way::Attach) };
         class.streak += 1;
         let loss = (attach - copy).abs() / attach.min(copy);
+        let haste = if class.has_explored || len >= TELLING { 1.0 } else { FIRST_HASTE };
         // Twice in a row, since the first try finds the caches as the other way has left them.
-        if class.streak as f32 * EXPLORING_SHARE > 2.0 * loss.max(1.0) {
-            (class.streak, class.again) = (0, Some(slower));
+        if class.streak as f32 * haste * EXPLORING_SHARE > 2.0 * loss.max(1.0) {
+            (class.streak, class.again, class.has_explored) = (0, Some(slower), true);
             return slower;
         }
         class.again.take().unwrap_or(faster)
@@ -112,11 +117,25 @@ mod tests {
     }
 
     #[test]
+    fn a_slow_start_is_not_held_against_attaching_for_long() {
+        let (mut gauge, len) = (Gauge::default(), 4 << 20);
+        let message = |index: u64| {
+            let way = gauge.choose(len);
+            let micros = [300, 400][way as usize] + 1000 / (1 + index);
+            gauge.record(way, len, Duration::from_micros(micros));
+            way
+        };
+        let ways = Vec::from_iter((0..100).map(message));
+        assert!(ways.contains(&Way::Copy) && ways[12..].iter().all(|&way| way == Way::Attach), "{ways:?}");
+    }
+
+    #[test]
     fn it_follows_the_faster_way_as_that_changes_and_for_each_length() {
         let gauge = &mut Gauge::default();
         for micros in [[100, 50], [100, 300], [100, 50], [40, 50]] {
             let best = 1000 * micros[0].min(micros[1]);
-            assert!(run(gauge, 1 << 20, micros) < best * 115 / 100, "{micros:?}");
+            // A way that was three times as slow waits up to 200 messages for its next try, which here cost double.
+            assert!(run(gauge, 1 << 20, micros) < best * 123 / 100, "{micros:?}");
             assert!(run(gauge, 1 << 20, micros) < best * 103 / 100, "{micros:?}");
             assert!(run(gauge, 1 << 16, [9, 5]) < 5000 * 103 / 100);
         }
