@@ -17,6 +17,17 @@ static inline char *find(shmem_ctx_t ctx, const void *array, size_t size, int pe
     return peer ? peer + offset : NULL;
 }
 
+/* A word is moved whole, and takes no call. */
+static inline void copy(void *dest, const void *source, size_t size) {
+    switch (size) {
+    case 1: __builtin_memmove(dest, source, 1); break;
+    case 2: __builtin_memmove(dest, source, 2); break;
+    case 4: __builtin_memmove(dest, source, 4); break;
+    case 8: __builtin_memmove(dest, source, 8); break;
+    default: culvert_copy(dest, source, size);
+    }
+}
+
 /* Defines put and get, which copy at once between neighbours, and leave all else to the library. */
 #define TRY_MAPPED(NAME, REMOTE, LOCAL, TO, FROM)                                                         \
     __attribute__((noinline)) static void NAME(const char *call, shmem_ctx_t ctx, void *dest,             \
@@ -26,7 +37,7 @@ static inline char *find(shmem_ctx_t ctx, const void *array, size_t size, int pe
         char *found;                                                                                      \
         if (LOCAL && !__builtin_mul_overflow(nelems, at.element_size, &size) &&                           \
             (found = find(ctx, REMOTE, size, at.pe)))                                                     \
-            culvert_copy(TO, FROM, size);                                                                 \
+            copy(TO, FROM, size);                                                                         \
         else                                                                                              \
             culvert_##NAME(call, ctx, dest, source, nelems, at);                                          \
     }

@@ -47,14 +47,17 @@ CULVERT_GEX_INLINE void culvert_gex_copy(void *dest_, const void *source_, size_
     /* The compiler must take no access for one that it has made already. */
     __asm__ __volatile__("" : "+r"(dest_), "+r"(source_) : : "memory");
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
-    if_pt (size_ == 8) memcpy(dest_, source_, 8);
-    else if (size_ > CULVERT_GEX_MAX_INLINE) culvert_gex_copy_long(dest_, source_, size_, is_put_, completion_);
+    if (size_ > CULVERT_GEX_MAX_INLINE) culvert_gex_copy_long(dest_, source_, size_, is_put_, completion_);
     else if (size_ > 16) memmove(dest_, source_, size_);
     else if (size_ > 8) culvert_gex_copy_two_words((char *)dest_, (const char *)source_, size_ - 8);
-    else if (size_ == 4) memcpy(dest_, source_, 4);
-    else if (size_ == 1) memcpy(dest_, source_, 1);
-    else if (size_ == 2) memcpy(dest_, source_, 2);
-    else memmove(dest_, source_, size_);
+    else switch (size_) {
+        case 0: break;
+        case 1: memcpy(dest_, source_, 1); break;
+        case 2: memcpy(dest_, source_, 2); break;
+        case 4: memcpy(dest_, source_, 4); break;
+        case 8: memcpy(dest_, source_, 8); break;
+        default: memmove(dest_, source_, size_);
+    }
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
     __asm__ __volatile__("" : : "r"(dest_) : "memory");
 }
