@@ -1,9 +1,9 @@
 # shellcheck shell=sh
-# For a script that has a network namespace of its own. Makes a second one, which lasts as long as the script
-# or five minutes, and joins the two by the links rail0 and rail1. This end of rail0 is 192.0.2.1.
+# For a script that has a network namespace of its own. Makes a second one, which lasts as long as the script,
+# and joins the two by the links rail0 and rail1. This end of rail0 is 192.0.2.1.
 # `there COMMAND` runs a command in it, and $other is a process in it.
 
-unshare --net sleep 300 &
+unshare --net tail --pid=$$ --follow /dev/null &
 other=$!
 trap 'kill $other && wait $other 2> /dev/null || true' EXIT
 tries=0
