@@ -13,8 +13,8 @@ use crate::protocol::credit::TAGGED_OVERHEAD;
 use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::Pattern;
 
-/// More than one read of a socket brings.
-const MOST_MESSAGES: usize = 4096;
+/// More than one read of a socket brings, even of empty messages.
+const MOST_MESSAGES: usize = 8192;
 
 #[derive(Default)]
 pub struct InOrder {
