@@ -16,9 +16,9 @@ const EXPLORING_SHARE: f32 = 0.02;
 const FIRST_TRIES: u32 = 3;
 /// From this length that matters little, and a try of the slower way costs much.
 const TELLING: usize = 16 << 20;
-/// Times go on falling for some ten messages, which is held against the way that was tried first. So the first try
-/// of the slower way comes this many times sooner.
-const FIRST_HASTE: f32 = 10.0;
+/// Times go on falling for some ten messages, which is held against the way that was tried first. So the slower way
+/// gets one more try after this many.
+const SETTLING: u32 = 10;
 const SAMPLES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,10 +85,13 @@ impl Gauge {
             if attach <= copy { (Way::Attach, Way::Copy) } else { (Way::Copy, Way::Attach) };
         class.streak += 1;
         let loss = (attach - copy).abs() / attach.min(copy);
-        let haste = if class.has_explored || len >= TELLING { 1.0 } else { FIRST_HASTE };
+        let is_due = class.streak as f32 * EXPLORING_SHARE > 2.0 * loss.max(1.0);
+        if is_due {
+            (class.streak, class.has_explored) = (0, true);
+        }
         // Twice in a row, since the first try finds the caches as the other way has left them.
-        if class.streak as f32 * haste * EXPLORING_SHARE > 2.0 * loss.max(1.0) {
-            (class.streak, class.again, class.has_explored) = (0, Some(slower), true);
+        if is_due || (!class.has_explored && class.streak == SETTLING && len < TELLING) {
+            class.again = Some(slower);
             return slower;
         }
         class.again.take().unwrap_or(faster)
@@ -134,8 +137,7 @@ mod tests {
         let gauge = &mut Gauge::default();
         for micros in [[100, 50], [100, 300], [100, 50], [40, 50]] {
             let best = 1000 * micros[0].min(micros[1]);
-            // A way that was three times as slow waits up to 200 messages for its next try, which here cost double.
-            assert!(run(gauge, 1 << 20, micros) < best * 123 / 100, "{micros:?}");
+            assert!(run(gauge, 1 << 20, micros) < best * 115 / 100, "{micros:?}");
             assert!(run(gauge, 1 << 20, micros) < best * 103 / 100, "{micros:?}");
             assert!(run(gauge, 1 << 16, [9, 5]) < 5000 * 103 / 100);
         }
