@@ -8,7 +8,7 @@ use ucx::internal::{Direction, Run};
 use ucx::{Atomic, Endpoint, ThreadMode, Word, Worker};
 
 use crate::Rank;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::Event;
 use crate::ranks::Ranks;
 use crate::vis::Dimension;
@@ -45,6 +45,7 @@ impl OwnWorker {
         let worker =
             ranks.context.worker_with(mode).inspect_err(|_| _ = WORKERS.fetch_sub(1, Relaxed)).ok()?;
         worker.set_crowded(ranks.roster.crowded);
+        worker.leave_callbacks_to(&ranks.worker);
         let endpoints = (0..ranks.count).map(|_| OnceLock::new()).collect();
         Some(Self { endpoints, worker, left: AtomicUsize::new(0) })
     }
@@ -96,9 +97,8 @@ impl Channel {
         let Some(own) = self.own.get_or_init(|| OwnWorker::new(&self.ranks, mode)) else { return Ok(None) };
         let slot = &own.endpoints[rank as usize];
         if slot.get().is_none() {
-            let endpoint = own.worker.connect(self.ranks.roster.address(rank)?);
             // If another thread was quicker, its endpoint serves.
-            _ = slot.set(endpoint.map_err(|error| Error::at(rank, error))?);
+            _ = slot.set(self.ranks.connect(&own.worker, rank)?);
         }
         Ok(slot.get())
     }

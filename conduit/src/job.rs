@@ -82,6 +82,7 @@ impl Job {
         self.quiet()?;
         // Ranks that still wait after this cannot be waiting for this one's messages.
         self.ranks.worker.drain().map_err(|error| self.ranks.blame(error))?;
+        self.ranks.has_delivered_all.store(true, Ordering::Relaxed);
         match self.ranks.background.has_handlers.load(Ordering::Relaxed) {
             true => self.finalize_while_handling()?,
             false => self.ranks.launcher.finalize()?,

@@ -51,6 +51,8 @@ pub struct Ranks {
     pub background: Background,
     /// Some neighbour has a segment that cannot be mapped.
     pub neighbours_use_transport: AtomicBool,
+    /// All that this rank sent has arrived, and it is finalizing. Others may leave before it hears that it can.
+    pub has_delivered_all: Arc<AtomicBool>,
     /// Made at first use.
     pub endpoints: Arc<[OnceLock<Endpoint>]>,
 }
@@ -89,6 +91,7 @@ impl Ranks {
             implicit: Implicit::new(settings::read::<Settings>()?.max_outstanding.0),
             background: Background::default(),
             neighbours_use_transport: AtomicBool::new(false),
+            has_delivered_all: Arc::default(),
             endpoints: (0..launcher.size()).map(|_| OnceLock::new()).collect(),
         };
         // This sends nothing, but shows at start-up if the transports cannot join the job up.
@@ -116,18 +119,21 @@ impl Ranks {
 
     #[cold]
     fn make_endpoint(&self, rank: Rank) -> Result<&Endpoint> {
-        let endpoint =
-            self.worker.connect(self.roster.address(rank)?).map_err(|error| Error::at(rank, error))?;
-        // The launcher sees a rank die, but not a network fail. A rank might wait for ever for the answer to a
-        // message that never left.
-        if self.roster.places[rank as usize].host != self.roster.places[self.own as usize].host {
-            endpoint.on_error_once_used(move |error| {
-                if !exit::is_claimed() {
-                    fail("network", &Error::at(rank, error));
-                }
-            });
-        }
+        let endpoint = self.connect(&self.worker, rank)?;
         Ok(self.endpoints[rank as usize].get_or_init(|| endpoint))
+    }
+
+    /// An endpoint whose failure ends the job. The launcher sees a rank die, but not a connection fail, even within
+    /// a host. A rank might wait for ever for the answer to a message that never left.
+    pub fn connect(&self, from: &Worker, rank: Rank) -> Result<Endpoint> {
+        let endpoint = from.connect(self.roster.address(rank)?).map_err(|error| Error::at(rank, error))?;
+        let has_delivered_all = self.has_delivered_all.clone();
+        endpoint.on_error_once_used(move |error| {
+            if !exit::is_claimed() && !has_delivered_all.load(Ordering::Relaxed) {
+                fail("network", &Error::at(rank, error));
+            }
+        });
+        Ok(endpoint)
     }
 
     /// Whether every access is a load or a store.

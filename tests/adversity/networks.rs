@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::harness::{Run, checkout};
+use crate::harness::{NETWORK, Run, checkout};
 use crate::{isolated, program};
 
 const THREE_SECONDS: &[(&str, &str)] =
@@ -33,6 +33,18 @@ fn a_host_that_is_cut_off_with_data_in_flight_is_noticed_in_the_time_set() {
     let started = Instant::now();
     let outcome = job.finish().expect_message(0, &["oshrun: rank 0: ", "lost rank 1", "UCX_TCP_KEEPCNT"]);
     assert!(outcome.stdout == "status 1\n" && started.elapsed() < Duration::from_secs(12), "{outcome:#?}");
+}
+
+/// Both PEs live and only wait, so neither the launcher nor a request shows that a put has been lost.
+#[test]
+fn a_connection_that_fails_within_a_host_ends_the_job_whichever_context_has_it() {
+    for context in ["", "private"] {
+        let script =
+            format!("ip link set lo up; \"$0\" --timeout 20 -n 2 \"$1\" 'ip link set lo down' {context}");
+        let Some(job) = isolated("--net", &script) else { return };
+        let job = job.arg(program("outage")).with(NETWORK).with(THREE_SECONDS);
+        job.finish().expect_message(1, &["oshrun: rank ", "network: lost rank ", "UCX_TCP_KEEPCNT"]);
+    }
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Exchange {
     pub selectors: Selectors,
     /// Due to be run by the program.
     pub callbacks: Vec<(Callback, Error)>,
+    /// Takes them instead, if they are to run on another worker.
+    pub callback_relay: Option<Box<dyn Fn(Callback, Error) + Send>>,
 }
 
 impl Exchange {
@@ -33,6 +35,14 @@ impl Exchange {
             tasks: Vec::new(),
             selectors: Selectors::new(config),
             callbacks: Vec::new(),
+            callback_relay: None,
+        }
+    }
+
+    pub fn call_back(&mut self, callback: Callback, error: Error) {
+        match &self.callback_relay {
+            Some(relay) => relay(callback, error),
+            None => self.callbacks.push((callback, error)),
         }
     }
 }

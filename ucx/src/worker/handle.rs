@@ -92,6 +92,18 @@ impl Worker {
         self.0.handlers.set(id, handler)
     }
 
+    /// Has this worker's error callbacks run where `other` runs its own, for a worker that the program does not poll.
+    /// `other` must not do the same with this one.
+    #[doc(hidden)]
+    pub fn leave_callbacks_to(&self, other: &Worker) {
+        let other = Arc::downgrade(&other.0.shared);
+        self.shared().engine.lock().relay_callbacks(move |callback, error| {
+            if let Some(other) = other.upgrade() {
+                other.intervene(|engine| engine.call_back(callback, error));
+            }
+        });
+    }
+
     /// Says that this host has more busy processes than CPUs, so that waits yield instead of spinning.
     pub fn set_crowded(&self, crowded: bool) {
         self.0.crowded.store(crowded, Ordering::Relaxed);

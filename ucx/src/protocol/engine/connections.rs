@@ -224,7 +224,7 @@ impl Engine {
         self.with_peer(id, |peer, io| {
             let closed = (peer.parting.heard_bye && peer.session.is_dialled()).then_some(Error::Closed);
             match peer.failure.clone().or(closed) {
-                Some(error) => io.exchange.callbacks.push((callback, error)),
+                Some(error) => io.exchange.call_back(callback, error),
                 None => {
                     if connects {
                         peer.watch(io.ports);
@@ -234,6 +234,14 @@ impl Engine {
             }
             peer.on_error.take()
         })
+    }
+
+    pub fn relay_callbacks(&mut self, relay: impl Fn(Callback, Error) + Send + 'static) {
+        self.exchange.callback_relay = Some(Box::new(relay));
+    }
+
+    pub fn call_back(&mut self, callback: Callback, error: Error) {
+        self.exchange.call_back(callback, error);
     }
 
     #[inline]

@@ -244,7 +244,9 @@ impl Peer {
         self.inflows.iter_mut().filter_map(Option::take).for_each(|inflow| inflow.abandon(io, error));
         self.stream.end(io.requests, error);
         io.exchange.tags.held_back.retain(|&other| other != self.id);
-        io.exchange.callbacks.extend(self.on_error.take().map(|callback| (callback, error.clone())));
+        if let Some(callback) = self.on_error.take() {
+            io.exchange.call_back(callback, error.clone());
+        }
     }
 
     /// Adds a lane, unless one between the same two interfaces waits for its link. Returns its index.

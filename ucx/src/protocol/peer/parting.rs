@@ -63,8 +63,8 @@ impl Peer {
         self.parting.heard_bye = true;
         self.stream.end(requests, &Error::Closed);
         // A server has no other way to learn that a client has left.
-        if self.session.is_dialled() {
-            exchange.callbacks.extend(self.on_error.take().map(|callback| (callback, Error::Closed)));
+        if let Some(callback) = self.on_error.take_if(|_| self.session.is_dialled()) {
+            exchange.call_back(callback, Error::Closed);
         }
     }
 
