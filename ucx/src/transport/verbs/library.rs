@@ -67,6 +67,7 @@ functions! {
         ibv_destroy_srq(*mut Opaque) -> c_int;
         ibv_create_qp(*mut Opaque, *mut QpInitAttr) -> *mut Qp;
         ibv_modify_qp(*mut Qp, *mut QpAttr, u32) -> c_int;
+        ibv_query_qp(*mut Qp, *mut QpAttr, u32, *mut QpInitAttr) -> c_int;
         ibv_destroy_qp(*mut Qp) -> c_int;
         ibv_query_ece(*mut Qp, *mut Ece) -> c_int;
         ibv_set_ece(*mut Qp, *mut Ece) -> c_int;

@@ -285,6 +285,21 @@ impl QueuePair {
         })
     }
 
+    /// The number of the packet that it would have taken next, if it has broken.
+    pub fn broken_at(&self) -> Option<u32> {
+        let (mut attributes, fields) = (QpAttr::default(), IBV_QP_STATE | IBV_QP_RQ_PSN);
+        // SAFETY: the pair exists.
+        let code = unsafe {
+            (self.device.library.ibv_query_qp)(
+                self.qp.get(),
+                &mut attributes,
+                fields,
+                &mut Default::default(),
+            )
+        };
+        (code == 0 && attributes.qp_state == IBV_QPS_ERR).then_some(attributes.rq_psn)
+    }
+
     pub fn query_ece(&self) -> io::Result<Ece> {
         let mut ece = Ece::default();
         // SAFETY: the pair exists.

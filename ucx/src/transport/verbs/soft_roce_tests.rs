@@ -108,6 +108,23 @@ in_the_guest! {
         }
     }
 
+    fn a_repeated_read_that_comes_after_its_region_has_gone_ends_no_link() {
+        let sides = across("rc", &[]);
+        let endpoint = reach(&sides, 8).0;
+        // Every other copy of a request is overtaken.
+        run("tc", "qdisc add dev net0 root netem duplicate 100% delay 50ms reorder 50%");
+        let outcome = (0..16).try_for_each(|round| {
+            let (region, mut got) = (sides[1].context.allocate(8)?, [0]);
+            region.write(0, &[round + 1])?;
+            endpoint.get(&sides[0].context.unpack_key(region.key())?, 0, &mut got)?;
+            drop(region);
+            std::thread::sleep(std::time::Duration::from_millis(60));
+            (got == [round + 1]).then_some(()).ok_or(Error::Invalid(format!("{got:?} in round {round}")))
+        });
+        run("tc", "qdisc del dev net0 root");
+        outcome.unwrap();
+    }
+
     fn constants_can_be_a_region() {
         static CONSTANT: [u8; 3] = *b"abc";
         let ([origin, target], mut read) = (&across("rc", &[]), [0; 3]);

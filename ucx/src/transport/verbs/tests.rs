@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::abi::*;
-use super::scripted::{Fabric, Script};
+use super::scripted::{Break, Fabric, Script};
 use crate::conformance::fixture::{Side, config, contents, pattern, within_time_limit};
 use crate::conformance::{assert_failed, errors_of, eventually, next, read, used_connection};
 use crate::{Atomic, Context, Endpoint, Error, Region, RemoteKey, Result, Scope};
@@ -41,6 +41,14 @@ impl Two {
 
     fn plain(settings: Settings) -> Self {
         Self::new([Script::default(); 2], settings)
+    }
+
+    /// On Soft-RoCE, connected, and with nothing under way.
+    fn soft(settings: Settings) -> Self {
+        let two = Self::new([Script { is_soft_roce: true, ..Script::default() }; 2], settings);
+        two.converse();
+        two.endpoint.flush().unwrap();
+        two
     }
 
     /// Uses both directions.
@@ -120,11 +128,53 @@ fn soft_roce_is_given_up_on_if_it_never_ends_a_request() {
     within_time_limit(|| {
         let settings =
             [RC, ("UCX_RC_TIMEOUT", "1ms"), ("UCX_UD_TIMEOUT", "500ms"), ("UCX_KEEPALIVE_INTERVAL", "inf")];
-        let two = Two::new([Script { is_soft_roce: true, ..Script::default() }; 2], &settings);
-        two.converse();
+        let two = Two::soft(&settings);
         assert!(!two.origin.worker.wait_for(Duration::from_millis(900), || two.endpoint.status().is_err()));
         two.fabric.state().is_mute = true;
         assert_failed(two.endpoint.get(&two.key, 0, &mut [0]));
+    });
+}
+
+#[test]
+fn a_pair_that_breaks_unnoticed_is_replaced_and_every_frame_arrives_once() {
+    within_time_limit(|| {
+        let Two { endpoint, key, origin, target, region, fabric } = &Two::soft(&[RC]);
+        let (back, data, mut got) = (target.connect(origin), pattern(1, 30_000), [0; 9000]);
+        region.write(0, &data).unwrap();
+        // Some of these fall within a frame that is cut into packets.
+        for (left, unanswered) in [(1, 1), (2, 0), (2, 2), (3, 3), (4, 4), (6, 1), (9, 1)] {
+            fabric.state().next_break = Some(Break::after(left, unanswered));
+            got.fill(0);
+            // SAFETY: the buffer outlives the wait.
+            let get = unsafe { endpoint.start_get(key, 0, got.as_mut_ptr(), got.len()) }.unwrap();
+            Scope::run(|scope| {
+                data.chunks(10_000).for_each(|part| _ = scope.start(endpoint.send_stream(part)));
+                read(&back, data.len()).map(|received| assert!(received == data, "{left}"))
+            })
+            .unwrap();
+            get.wait().unwrap();
+            assert!(got == data[..got.len()] && fabric.state().next_break.is_none(), "{left}");
+        }
+        endpoint.send_stream("end").wait().unwrap();
+        assert_eq!(read(&back, 3).unwrap(), b"end");
+    });
+}
+
+#[test]
+fn a_pair_that_breaks_unnoticed_repeats_no_put_and_no_atomic() {
+    within_time_limit(|| {
+        let Two { endpoint, key, region, fabric, .. } = &Two::soft(&[RC]);
+        fabric.state().next_break = Some(Break::after(1, 1));
+        // SAFETY: the source is a constant.
+        let put = unsafe { endpoint.start_put(key, 0, b"put".as_ptr(), 3) }.unwrap();
+        assert_eq!(contents(region, 0, 3), b"put");
+        region.write(0, b"own").unwrap();
+        put.wait().and_then(|()| endpoint.flush()).unwrap();
+        assert_eq!(contents(region, 0, 3), b"own");
+
+        fabric.state().next_break = Some(Break::after(1, 1));
+        assert_failed(endpoint.fetch(key, 8, Atomic::Add(1u64)));
+        assert_eq!(contents(region, 8, 8), 1u64.to_ne_bytes());
     });
 }
 

@@ -3,17 +3,19 @@
 use std::time::{Duration, Instant};
 
 use super::credits::{self, Credits};
+use super::mending::INSPECT_EVERY;
 use super::packets;
 use super::queues::Queues;
 use super::sender::Sender;
 use super::wiring::{self, Terms};
-use super::{Connections, Link, POLL_BATCH, Retired};
+use super::{Connections, Link, Retired};
 use crate::error::{Error, Result};
 use crate::logging::emit;
 use crate::memory::RawBytes;
 use crate::transport::verbs::abi::IBV_QPS_ERR;
 use crate::transport::verbs::ece::Options;
 use crate::transport::verbs::objects::QueuePair;
+use crate::transport::verbs::port::mtu_bytes;
 use crate::transport::{Effort, Inbox, Interface, Landing, LinkId, Pace, Session, Station};
 
 /// Far longer than an adapter takes to flush a queue pair. Not every one says when it has.
@@ -76,6 +78,7 @@ impl Connections {
         let link = Link {
             sender,
             receiver: None,
+            inspected: None,
             credits,
             partial: Vec::new(),
             ece,
@@ -118,33 +121,39 @@ impl Connections {
                     }
                     self.add_link(id, self.ece);
                 }
-                Notice::Said(message) => {
-                    self.hear(id, &message).unwrap_or_else(|error| self.fail_later(id, error.to_string()))
-                }
+                Notice::Said(message) => self
+                    .hear(id, &message, inbox)
+                    .unwrap_or_else(|error| self.fail_later(id, error.to_string())),
                 Notice::Ended(reason) => self.fail(id, &reason, inbox),
             }
         }
         happened
     }
 
-    fn hear(&mut self, id: LinkId, message: &[u8]) -> Result<()> {
+    fn hear(&mut self, id: LinkId, message: &[u8], inbox: &mut dyn Inbox) -> Result<()> {
         let (terms, Some(peer)) = (Terms::unpack(message)?, self.control.location(id)) else { return Ok(()) };
         let Some((link, queues)) = self.parts(id).filter(|(link, _)| !link.has_failed) else { return Ok(()) };
-        if terms.is_grant {
-            let packet = (queues.parts > 1 && terms.joins_parts)
-                .then(|| packets::len_for(queues.port.mtu_with(&peer)));
-            let taken =
-                link.sender.connect(packet, |pair| wiring::start(&queues.port, pair, &peer, terms))?;
+        if let Some(packet) = terms.broken_at {
+            self.mend(id, packet, inbox)?;
+        } else if terms.is_grant {
+            let mtu = queues.port.mtu_with(&peer);
+            let packet = (queues.parts > 1 && terms.joins_parts).then(|| packets::len_for(mtu));
+            let start = |pair: &QueuePair| wiring::start(&queues.port, pair, &peer, terms);
+            let taken = link.sender.connect(packet, (mtu_bytes(mtu), terms.first_packet), start)?;
             // Two pairs that disagree on how lost packets are sent again might never recover from a loss.
             if taken != terms.ece && link.ece.take().is_some() {
                 self.ask(id);
             }
-        } else if link.unsaid.len() > 1 {
+        } else if link.unsaid.len() > 2 {
             return Err(Error::Invalid("the peer broke the protocol: it asks for more than it reads".into()));
         } else {
             let pair = queues.pair(1)?;
-            link.unsaid.push_back(wiring::grant(&queues.port, &pair, &peer, terms, link.ece)?.pack());
+            let granted = wiring::grant(&queues.port, &pair, &peer, terms, link.ece)?;
+            link.unsaid.push_back(granted.pack());
+            link.inspected = (terms.mends && queues.port.device.is_soft_roce()).then_some(granted);
+            let first_look = link.inspected.map(|_| Instant::now() + INSPECT_EVERY);
             let (number, broken) = (pair.number, link.receiver.replace(pair));
+            self.inspect_at = self.inspect_at.or(first_look);
             self.by_receiver.insert(number, id);
             self.retire(broken);
         }
@@ -170,8 +179,7 @@ impl Connections {
 
     /// Delivers what has arrived, and then reports the failure.
     pub(super) fn fail(&mut self, id: LinkId, reason: &str, inbox: &mut dyn Inbox) {
-        let most = self.queues.as_ref().map_or(0, |queues| queues.capacity);
-        (0..=most / POLL_BATCH).find(|_| self.take_completions(inbox).0 < POLL_BATCH);
+        self.take_all_completions(inbox);
         if self.stop(id) {
             inbox.failed(id, reason);
         }

@@ -4,6 +4,7 @@
 
 mod control;
 mod credits;
+mod mending;
 mod packets;
 mod queues;
 mod sender;
@@ -42,6 +43,8 @@ struct Link {
     sender: Sender,
     /// The pair that the peer's sender is connected to.
     receiver: Option<QueuePair>,
+    /// What that was granted with, while it has to be looked at from time to time.
+    inspected: Option<wiring::Terms>,
     credits: Credits,
     /// What has come of a frame that was cut into packets.
     partial: Vec<u8>,
@@ -83,6 +86,7 @@ pub struct Connections {
     /// The links that have something to do, or to wait for, that no call of the protocols brings about.
     waiting: Vec<LinkId>,
     probe_at: Option<Instant>,
+    inspect_at: Option<Instant>,
 }
 
 impl Connections {
@@ -108,6 +112,7 @@ impl Connections {
             written,
             waiting,
             probe_at: None,
+            inspect_at: None,
         })
     }
 
@@ -161,6 +166,12 @@ impl Connections {
                 .for_each(|id| self.fail_later(id, format!("cannot post receives: {cause}")));
         }
         (batch.len(), pace)
+    }
+
+    /// Takes every completion that has come so far.
+    fn take_all_completions(&mut self, inbox: &mut dyn Inbox) {
+        let most = self.queues.as_ref().map_or(0, |queues| queues.capacity);
+        (0..=most / POLL_BATCH).find(|_| self.take_completions(inbox).0 < POLL_BATCH);
     }
 
     #[inline]
@@ -384,13 +395,17 @@ impl Interface for Connections {
             if self.probe_at.is_some_and(|due| due <= now) {
                 self.probe(now, is_empty);
             }
+            if self.inspect_at.is_some_and(|due| due <= now) {
+                happened |= self.report_broken_pairs(now, inbox);
+            }
         }
         happened | (!self.waiting.is_empty() && self.serve_waiting(inbox))
     }
 
     fn arm(&mut self) -> bool {
         self.push();
-        let deadline = self.probe_at.into_iter().chain(self.retired.front().map(|oldest| oldest.until)).min();
+        let deadline = [self.probe_at, self.inspect_at, self.retired.front().map(|oldest| oldest.until)];
+        let deadline = deadline.into_iter().flatten().min();
         let completions = self.queues.as_mut().map(|queues| &mut queues.completions);
         self.clock.arm(&self.port.device, completions, deadline)
             && self.control.arm()

@@ -17,6 +17,15 @@ pub const MOST_PARTS: usize = MAX_FRAME.div_ceil(SHORTEST);
 /// That of standard Ethernet. Queues for less would be too long.
 const SHORTEST: usize = 1024;
 
+/// Packet numbers have 24 bits.
+pub const NUMBERS: u32 = 1 << 24;
+
+/// How many packet numbers a request takes, at an MTU of two to this power.
+#[inline]
+pub fn count(request: &Request, mtu_bits: u32) -> u32 {
+    (request.buffer.length.saturating_sub(1) >> mtu_bits) + 1
+}
+
 /// The longest request on a path with this `IBV_MTU`.
 pub fn len_for(mtu: u32) -> usize {
     mtu_bytes(mtu).max(SHORTEST)

@@ -69,6 +69,10 @@ pub struct Sender {
     is_connected: bool,
     /// The longest send or write that the pair may be given, if there is such a limit.
     packet: Option<usize>,
+    /// The path's MTU is two to this power.
+    mtu_bits: u32,
+    /// The number of the oldest request's first packet.
+    oldest_packet: u32,
     link: LinkId,
     /// Not known to be complete. The first has the number `oldest`.
     works: VecDeque<Work>,
@@ -91,6 +95,8 @@ impl Sender {
             pair,
             is_connected: false,
             packet: None,
+            mtu_bits: 0,
+            oldest_packet: 0,
             link,
             works,
             oldest: 0,
@@ -113,11 +119,13 @@ impl Sender {
     pub fn connect<T>(
         &mut self,
         packet: Option<usize>,
+        (mtu, first_packet): (usize, u32),
         start: impl FnOnce(&QueuePair) -> Result<T>,
     ) -> Result<T> {
         let unasked = || Error::Invalid("the peer has granted what was not asked for".into());
         let started = start(self.pair.as_ref().filter(|_| !self.is_connected).ok_or_else(unasked)?)?;
         (self.is_connected, self.packet) = (true, packet);
+        (self.mtu_bits, self.oldest_packet) = (mtu.ilog2(), first_packet);
         Ok(started)
     }
 
@@ -294,6 +302,7 @@ impl Sender {
         (self.oldest, self.posted) = (self.oldest.wrapping_add(count as u32), self.posted - count);
         for Work { request, buffer, piece } in self.works.drain(..count) {
             queues.free.push(buffer);
+            self.oldest_packet = self.oldest_packet.wrapping_add(packets::count(&request, self.mtu_bits));
             let Some(Piece { is_last, result, .. }) = piece else { continue };
             if !result.is_null() {
                 // SAFETY: the device has filled the buffer, and the access's own is valid until it ends.
@@ -308,6 +317,28 @@ impl Sender {
             ended(Err(Error::Refused));
         }
         is_refused
+    }
+
+    /// For a pair whose receiver has broken at this packet: what that has carried out must not take effect again on
+    /// the next pair, but still has to complete in its turn.
+    pub fn void_before(&mut self, packet: u32) -> Result<()> {
+        let mut taken = packet.wrapping_sub(self.oldest_packet) % packets::NUMBERS;
+        for Work { request, .. } in self.works.range_mut(..self.posted) {
+            let Some(rest) = taken.checked_sub(packets::count(request, self.mtu_bits)) else { return Ok(()) };
+            taken = rest;
+            match request.work.opcode {
+                IBV_WR_RDMA_READ => {}
+                IBV_WR_SEND_WITH_IMM | IBV_WR_RDMA_WRITE => {
+                    (request.work.opcode, request.buffer.length) = (IBV_WR_RDMA_WRITE, 0)
+                }
+                _ => {
+                    return Err(Error::System("the peer's queue pair broke, with an atomic's result".into()));
+                }
+            }
+        }
+        let invented =
+            || Error::Invalid("the peer broke the protocol: it has taken more than was sent".into());
+        (taken == 0).then_some(()).ok_or_else(invented)
     }
 
     #[cold]

@@ -28,6 +28,9 @@ const READS: u8 = 4;
 pub const ECE: u8 = 5;
 /// Whether its writer joins frames that come in parts, which the first release did not.
 const JOINS: u8 = 6;
+/// Whether its writer understands `BROKEN_AT`.
+const MENDS: u8 = 7;
+const BROKEN_AT: u8 = 8;
 
 /// More reads and atomics under way gain nothing, and cost the adapter memory.
 const MAX_READS: i32 = 16;
@@ -42,11 +45,14 @@ pub struct Terms {
     pub is_grant: bool,
     pair: u32,
     /// The sender's.
-    first_packet: u32,
+    pub first_packet: u32,
     /// How many reads and atomics may be under way.
     reads: u8,
     pub ece: Option<Options>,
     pub joins_parts: bool,
+    pub mends: bool,
+    /// In a grant that is repeated because its pair has broken: the first packet that the pair has not taken.
+    pub broken_at: Option<u32>,
 }
 
 impl Terms {
@@ -56,7 +62,12 @@ impl Terms {
             .field(PAIR, &self.pair.to_le_bytes())
             .field(FIRST_PACKET, &self.first_packet.to_le_bytes())
             .field(READS, &[self.reads])
-            .field(JOINS, &[self.joins_parts.into()]);
+            .field(JOINS, &[self.joins_parts.into()])
+            .field(MENDS, &[self.mends.into()]);
+        let record = self
+            .broken_at
+            .iter()
+            .fold(record, |record, packet| record.field(BROKEN_AT, &packet.to_le_bytes()));
         with_ece(record, self.ece).finish()
     }
 
@@ -69,6 +80,8 @@ impl Terms {
             reads: record.required(READS)?,
             ece: record.optional(ECE)?,
             joins_parts: record.optional::<u8>(JOINS)?.is_some_and(|joins| joins != 0),
+            mends: record.optional::<u8>(MENDS)?.is_some_and(|mends| mends != 0),
+            broken_at: record.optional(BROKEN_AT)?.map(U32::get),
         })
     }
 }
@@ -86,6 +99,8 @@ pub fn ask(port: &Port, pair: &QueuePair, ece: Option<Options>) -> Terms {
         reads,
         ece,
         joins_parts: true,
+        mends: true,
+        broken_at: None,
     }
 }
 

@@ -60,8 +60,24 @@ impl Default for Script {
     }
 }
 
+/// A receiver that breaks without telling its sender.
+pub struct Break {
+    /// The first that posts.
+    sender: Option<u32>,
+    left: usize,
+    unanswered: usize,
+}
+
+impl Break {
+    /// So many more requests are carried out, of which the last `unanswered` never complete.
+    pub fn after(left: usize, unanswered: usize) -> Self {
+        Self { sender: None, left, unanswered }
+    }
+}
+
 #[derive(Default)]
 pub struct State {
+    pub next_break: Option<Break>,
     /// The share of datagrams that are lost.
     pub loss: f64,
     /// For each move of a reliable pair to RTR, the ECE options that it had by then.
@@ -330,6 +346,10 @@ library! {
             return libc::EINVAL;
         }
         state(qp).modify((*qp).qp_num, *attributes, fields);
+        0
+    }
+    ibv_query_qp(qp: *mut Qp, attributes: *mut QpAttr, _: u32, _: *mut QpInitAttr) -> c_int {
+        *attributes = state(qp).query((*qp).qp_num);
         0
     }
     ibv_destroy_qp(qp: *mut Qp) -> c_int {

@@ -22,6 +22,10 @@ pub struct Pair {
     cap: QpCap,
     lid: u16,
     attributes: QpAttr,
+    /// How many packets it has taken.
+    taken: u32,
+    /// Its receiver has broken, and it neither hears of that nor gives up.
+    is_silent: bool,
     /// Not carried out yet, because the first has found no buffer.
     pending: VecDeque<(SendWr, Sge)>,
     occupied: u32,
@@ -34,8 +38,21 @@ unsafe impl Send for Pair {}
 impl Pair {
     pub fn new(wanted: &QpInitAttr, receives: usize, lid: u16) -> Self {
         let (cq, cap, is_reliable) = (wanted.send_cq.addr(), wanted.cap, wanted.qp_type == IBV_QPT_RC);
-        let (ece, attributes, pending, occupied, unsignalled) = Default::default();
-        Self { cq, receives, ece, is_reliable, cap, lid, attributes, pending, occupied, unsignalled }
+        let (ece, attributes, taken, is_silent, pending, occupied, unsignalled) = Default::default();
+        Self {
+            cq,
+            receives,
+            ece,
+            is_reliable,
+            cap,
+            lid,
+            attributes,
+            taken,
+            is_silent,
+            pending,
+            occupied,
+            unsignalled,
+        }
     }
 }
 
@@ -71,14 +88,32 @@ impl State {
             return;
         }
         while let Some(&(work, buffer)) = self.pairs[&number].pending.front() {
+            let QpAttr { dest_qp_num, path_mtu, .. } = self.pairs[&number].attributes;
+            if self.pairs[&number].is_silent {
+                return;
+            }
             let Some(status) = (unsafe { self.carry_out(number, work, buffer) }) else {
                 return self.not_ready += 1;
             };
+            let mut is_answered = true;
+            if let (Some(peer), IBV_WC_SUCCESS) = (self.pairs.get_mut(&dest_qp_num), status) {
+                peer.taken += buffer.length.div_ceil(128 << path_mtu).max(1);
+                if let Some(Break { sender, unanswered, left }) = &mut self.next_break
+                    && *sender.get_or_insert(number) == number
+                {
+                    *left -= 1;
+                    is_answered = *left >= *unanswered;
+                }
+                self.break_if(|next| next.left == 0);
+            }
             let pair = self.pairs.get_mut(&number).unwrap();
             pair.pending.pop_front();
             pair.unsignalled += 1;
             if status != IBV_WC_SUCCESS {
                 pair.attributes.qp_state = IBV_QPS_ERR;
+            }
+            if !is_answered {
+                continue;
             }
             if status != IBV_WC_SUCCESS || work.send_flags & IBV_SEND_SIGNALED != 0 {
                 let freed = std::mem::take(&mut pair.unsignalled);
@@ -86,6 +121,22 @@ impl State {
                 self.complete(Wc { wr_id: work.wr_id, status, qp_num: number, ..Default::default() }, freed);
             }
         }
+    }
+
+    fn break_if(&mut self, is_due: impl FnOnce(&mut Break) -> bool) {
+        if let Some(number) = self.next_break.take_if(is_due).and_then(|next| next.sender) {
+            let sender = self.pairs.get_mut(&number).unwrap();
+            sender.is_silent = true;
+            let receiver = sender.attributes.dest_qp_num;
+            self.pairs.get_mut(&receiver).unwrap().attributes.qp_state = IBV_QPS_ERR;
+        }
+    }
+
+    pub(super) fn query(&mut self, number: u32) -> QpAttr {
+        // A sender that waits for an answer may never post the rest.
+        self.break_if(|next| next.left < next.unanswered);
+        let Pair { attributes, taken, .. } = self.pairs[&number];
+        QpAttr { rq_psn: (attributes.rq_psn + taken) % (1 << 24), ..attributes }
     }
 
     fn complete(&mut self, completion: Wc, freed: u32) {
