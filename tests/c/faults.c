@@ -1,6 +1,8 @@
 /* The last PE does what the argument names, while the others wait, compute and keep it busy. */
 #include "check.h"
 
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 
 static long word, never, lock, work_sync[SHMEM_SYNC_SIZE];
@@ -23,6 +25,23 @@ static void clean_up(void) {
 }
 
 static void checkpoint(int signal_number) { _exit(write(1, "saved\n", 6) == 6 ? 0 : signal_number); }
+
+static void slow_checkpoint(int signal_number) { poll(NULL, 0, 200), checkpoint(signal_number); }
+
+static void *take_signals(void *unused) {
+    for (;;) pause();
+    return unused;
+}
+
+/* The main thread goes on meanwhile, and finds its peers gone. */
+static void checkpoint_in_a_thread(void) {
+    pthread_t thread;
+    sigset_t term;
+    signal(SIGTERM, slow_checkpoint);
+    CHECK(pthread_create(&thread, NULL, take_signals, NULL) == 0);
+    sigemptyset(&term), sigaddset(&term, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &term, NULL);
+}
 
 int main(int argc, char **argv) {
     CHECK(argc == 2);
@@ -50,6 +69,7 @@ int main(int argc, char **argv) {
     ON("finalize-early") is_last ? shmem_finalize() : me ? shmem_barrier_all() : shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
     ON("exit-0-awaited") is_last ? exit(0) : shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
     ON("announce") if (me == 1) signal(SIGTERM, checkpoint);
+    ON("slow-checkpoint") if (me == 1) checkpoint_in_a_thread();
     printf("unfinished %d", me);
     shmem_barrier_all();
     /* A PE that is blocked reading holds the lock of its newest stream. */
@@ -65,6 +85,7 @@ int main(int argc, char **argv) {
     ON("global-exit-0") heap_at_exit = heap, atexit(clean_up), shmem_global_exit(0);
     ON("global-exit-7") usleep(50000), shmem_global_exit(7);
     ON("announce") puts(""), fflush(stdout), stay_busy();
+    ON("slow-checkpoint") puts(""), fflush(stdout), stay_busy();
     ON("pe-too-high") shmem_long_p(heap, 1, pes);
     ON("pe-negative") shmem_long_atomic_fetch_add(&word, 1, -1);
     ON("pe-for-ptr") shmem_ptr(heap, 99);

@@ -119,6 +119,13 @@ fn no_rank_outlives_the_launcher() {
 }
 
 #[test]
+fn the_loss_of_its_peers_does_not_cut_a_pes_handler_of_sigterm_short() {
+    let running = fault("slow-checkpoint").with(TCP).start().once_it_prints();
+    let terminated = running.signal(Signal::TERM).finish().expect_message(143, &["SIGTERM"]);
+    assert!(terminated.stdout.contains("saved\n"), "{terminated:?}");
+}
+
+#[test]
 fn collective_sizes_that_differ_are_reported_over_a_transport() {
     fault("sizes-differ")
         .with(TCP)

@@ -146,8 +146,9 @@ pub fn fail(call: &str, error: &Error) -> ! {
         unsafe { libc::_exit(1) }
     }
     let (launcher, consequence) = (current(), matches!(error, Error::Lost { .. }));
-    // The launcher ends such a rank like any other, so that its SIGQUIT handler runs.
-    let stays = consequence && gasnet::is_client() && !exit::is_claimed();
+    // The launcher ends such a rank like any other, so that its handler of SIGQUIT or SIGTERM runs.
+    let stays =
+        consequence && (gasnet::is_client() || sigquit::program_handles_sigterm()) && !exit::is_claimed();
     if !stays {
         exit::claim();
     }

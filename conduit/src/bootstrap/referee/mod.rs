@@ -75,6 +75,8 @@ struct Player {
     idle: Range<Duration>,
     /// It has asked for the job to end, and is ending by itself.
     exiting: bool,
+    /// It has lost a peer. If its program handles SIGTERM, it waits to be told why the job ends.
+    is_bereaved: bool,
     /// For a GASNet client, the time for each step of an exit.
     exit_timeout: Option<Duration>,
     /// A GASNet client that has exited, and still serves the others.
@@ -125,7 +127,7 @@ impl Player {
         if self.awaits_release {
             return Some(self.release(rank));
         }
-        (!self.exiting).then_some(match (self.exit_timeout, self.phase) {
+        (!self.exiting || self.is_bereaved).then_some(match (self.exit_timeout, self.phase) {
             (Some(_), _) => Order::Tell(rank, Message::Terminate { by_signal: false }),
             (None, Phase::Outside) => Order::Signal(rank, libc::SIGTERM),
             (None, _) => Order::Tell(rank, Message::Terminate { by_signal }),
@@ -345,11 +347,9 @@ impl Referee {
         let first_to_depart = matches!(message, Some(Message::Finalizing | Message::Leaving { .. }))
             && !self.players.iter().any(Player::has_departed);
         let player = &mut self.players[rank as usize];
-        player.exiting |= match message {
-            Some(Message::Exit { .. } | Message::Quit { .. } | Message::Fail(_)) => true,
-            Some(Message::Lost(_)) => player.exit_timeout.is_none(),
-            _ => false,
-        };
+        player.is_bereaved |= matches!(message, Some(Message::Lost(_))) && player.exit_timeout.is_none();
+        player.exiting |= player.is_bereaved
+            || matches!(message, Some(Message::Exit { .. } | Message::Quit { .. } | Message::Fail(_)));
         match message {
             Some(Message::Join { version: VERSION }) => player.phase = Phase::Joined,
             Some(Message::Contribute(bytes)) => player.contribution = Some(bytes),

@@ -41,6 +41,16 @@ fn so_is_a_death_under_a_wrapper() {
 }
 
 #[test]
+fn a_rank_that_has_lost_a_peer_still_learns_of_a_signal() {
+    let mut referee = joined(2);
+    referee.hear(NOW, 1, Some(Message::Lost("rank 1 lost rank 0".into())));
+    referee.interrupted(NOW, libc::SIGTERM);
+    referee.tick(NOW);
+    let is_told = |order: &Order| matches!(order, Order::Tell(1, Message::Terminate { by_signal: true }));
+    assert!(referee.orders.iter().any(is_told));
+}
+
+#[test]
 fn a_loss_with_no_cause_ends_the_job_within_a_second() {
     for ranks in [1, 2] {
         let mut referee = joined(ranks);
