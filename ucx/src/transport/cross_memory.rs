@@ -13,14 +13,17 @@ use super::{
 };
 use crate::error::{Attempting, Result};
 use crate::memory::RawBytes;
+use crate::sys::cpu;
 use crate::sys::process;
 
 pub struct CrossMemory;
 
 impl Transport for CrossMemory {
     fn attributes(&self) -> Attributes {
+        // On Zen 3 and Zen 5 a lone read loses to an eager message, whose two copies overlap, up to 64 KiB at least.
+        let latency = if cpu::amd_family().is_some() { 2_000.0 } else { 0.0 };
         // Two system calls: the read, and the check that the peer has not left meanwhile.
-        let cost = Cost { overhead: 1_500.0, latency: 0.0, per_byte: 0.05 };
+        let cost = Cost { overhead: 1_500.0, latency, per_byte: 0.05 };
         Attributes::plain("cma", "memory", Medium::Host, 0, cost)
     }
 

@@ -271,7 +271,8 @@ fn rendezvous(estimate: &mut Estimate, path: &Path, case: Case, scheme: Scheme, 
         return estimate.add("copying between the buffers", 0.0, GPU_DIRECT);
     }
     if let Some(attach) = attach {
-        return estimate.add("reading the sender's memory", attach.cost.overhead, attach.cost.per_byte);
+        let Cost { overhead, latency, per_byte } = attach.cost;
+        return estimate.add("reading the sender's memory", overhead + odds.exposed * latency, per_byte);
     }
     let per_byte = |rail: &Attributes| match scheme == Scheme::Pipelined || rail.offloads.transfers.is_empty()
     {
