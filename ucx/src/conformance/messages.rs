@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex};
 use super::fixture::{Pair, Setup, World, pattern};
 use crate::{Atomic, Error, MAX_HEADER, Worker};
 
-const SMALLEST_WINDOW: &[(&str, &str)] = &[("UCX_AM_WINDOW", "1k")];
+pub const SMALLEST_WINDOW: &[(&str, &str)] = &[("UCX_AM_WINDOW", "1k")];
 
 /// Headers and payloads.
-type Letters = Vec<(Vec<u8>, Vec<u8>)>;
+pub type Letters = Vec<(Vec<u8>, Vec<u8>)>;
 
-struct Received(Worker, Arc<Mutex<Letters>>);
+pub struct Received(Worker, Arc<Mutex<Letters>>);
 
 impl Received {
-    fn collect(worker: &Worker, id: u8) -> Self {
+    pub fn collect(worker: &Worker, id: u8) -> Self {
         let letters = Arc::new(Mutex::new(Letters::new()));
         let theirs = letters.clone();
         let handler = move |message: &crate::Message<'_>| {
@@ -25,11 +25,11 @@ impl Received {
         Self(worker.clone(), letters)
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.1.lock().unwrap().len()
     }
 
-    fn wait_for(&self, count: usize) -> Letters {
+    pub fn wait_for(&self, count: usize) -> Letters {
         self.0.wait_until(|| self.count() >= count);
         self.1.lock().unwrap().clone()
     }
@@ -51,25 +51,6 @@ pub fn messages_arrive_whole_and_in_order(setup: Setup) {
     assert!(received.wait_for(sent.len()) == sent);
 }
 
-/// Each waits for its echo, so that it comes alone, and all lengths of both parts meet the end of a cell.
-pub fn lone_messages_arrive_whole(setup: Setup) {
-    let pair = Pair::new(setup, 8);
-    let received = Received::collect(&pair.origin.worker, 2);
-    let echo = |message: &crate::Message<'_>| {
-        message.reply(2, message.header(), message.payload().unwrap()).unwrap()
-    };
-    pair.target.worker.set_handler(1, echo).unwrap();
-    let with_headers = |len: usize| [0, 3, 12].map(|header| (pattern(len, header), pattern(header, len)));
-    let sent = Vec::from_iter((0..50).flat_map(with_headers));
-    for (earlier, (header, payload)) in sent.iter().enumerate() {
-        pair.target.worker.progress();
-        pair.endpoint.send(1, header, payload).unwrap();
-        pair.origin.worker.wait_until(|| (pair.target.worker.progress(), received.count() > earlier).1);
-    }
-    assert!(received.wait_for(sent.len()) == sent);
-}
-
-/// More are kept open than a transport lends, and every second one is sent twice.
 pub fn drafts_arrive_as_they_were_sealed(setup: Setup) {
     let pair = Pair::new(setup, 8);
     let received = Received::collect(&pair.target.worker, 7);

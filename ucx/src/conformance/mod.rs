@@ -12,6 +12,7 @@ mod flood;
 mod forgery;
 mod gpu;
 mod listeners;
+mod lone;
 mod matching;
 mod messages;
 mod ordering;
@@ -69,13 +70,18 @@ macro_rules! for_any_peer {
             }
             messages::{
                 messages_arrive_whole_and_in_order,
-                lone_messages_arrive_whole,
                 drafts_arrive_as_they_were_sealed,
                 a_handler_can_reply_and_reach_the_sender,
                 a_flood_of_requests_and_replies_passes_the_smallest_window,
                 a_sender_is_held_to_the_window_and_accesses_go_on,
                 a_handler_is_told_instead_of_deadlocking,
                 a_panic_in_a_handler_loses_no_message,
+            }
+            lone::{
+                lone_messages_arrive_whole,
+                lone_tagged_messages_arrive_whole,
+                lone_messages_give_their_credit_back_even_after_a_panic,
+                no_message_overtakes_a_lone_one_whose_handler_polls,
             }
             protocols::{
                 tagged_messages_arrive_at_every_edge,

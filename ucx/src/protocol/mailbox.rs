@@ -27,6 +27,29 @@ struct Envelope {
 const ENCLOSED: u8 = u8::MAX;
 /// The longest body of a frame that takes one cell of a ring.
 const SHORT_BODY: usize = MAX_SHORT - size_of::<Head<MessageHead>>();
+const SHORT_WORDS: usize = (OVERHEAD + SHORT_BODY).div_ceil(ALIGN);
+
+/// Returns the end of the entry.
+///
+/// # Safety
+/// `entry` must have room for `SHORT_WORDS`. The body must be at most `SHORT_BODY` bytes long, and that many must be
+/// readable.
+#[inline(always)]
+unsafe fn write_short(
+    entry: *mut MaybeUninit<u64>,
+    from: PeerId,
+    head: MessageHead,
+    body: *const u8,
+) -> *mut MaybeUninit<u64> {
+    let envelope = Envelope::new(from, head);
+    // SAFETY: the caller's promise. A fixed length is copied quickest.
+    unsafe {
+        std::ptr::copy_nonoverlapping(body, entry.cast::<u8>().add(Envelope::header_start(head)), SHORT_BODY);
+        let end = entry.byte_add(envelope.size as usize);
+        entry.cast::<Envelope>().write(envelope);
+        end
+    }
+}
 
 impl Envelope {
     #[inline(always)]
@@ -87,6 +110,11 @@ impl<'a> Letter<'a> {
     #[inline(always)]
     pub fn sender(self) -> PeerId {
         self.envelope().from as PeerId
+    }
+
+    #[inline(always)]
+    pub fn body_len(self) -> usize {
+        self.envelope().head.body_len()
     }
 
     #[inline(always)]
@@ -174,7 +202,7 @@ impl Batch {
     /// Makes room for `most` short messages.
     #[inline(always)]
     pub fn begin_series(&mut self, from: PeerId, most: usize) -> Series<'_> {
-        self.words.reserve(most * (OVERHEAD + SHORT_BODY).div_ceil(ALIGN));
+        self.words.reserve(most * SHORT_WORDS);
         let next = self.words.as_mut_ptr().wrapping_add(self.words.len());
         Series { batch: self, from, next }
     }
@@ -206,17 +234,8 @@ impl Series<'_> {
     /// that many must be readable.
     #[inline(always)]
     pub unsafe fn push(&mut self, head: MessageHead, body: *const u8) {
-        let (envelope, entry) = (Envelope::new(self.from, head), self.next);
-        // SAFETY: the caller's promise, and there is room for the longest entry. A fixed length is copied quickest.
-        unsafe {
-            std::ptr::copy_nonoverlapping(
-                body,
-                entry.cast::<u8>().add(Envelope::header_start(head)),
-                SHORT_BODY,
-            );
-            self.next = entry.byte_add(envelope.size as usize);
-            entry.cast::<Envelope>().write(envelope);
-        }
+        // SAFETY: the caller's promise, and there is room for the longest entry.
+        self.next = unsafe { write_short(self.next, self.from, head, body) };
     }
 
     #[inline(always)]
@@ -227,10 +246,41 @@ impl Series<'_> {
     }
 }
 
+/// Room on the stack of a thread that runs handlers, for a short message that finds the mailbox idle. It spares
+/// that message a batch, which is a quarter of the way to its answer.
+pub struct Hand([MaybeUninit<u64>; SHORT_WORDS]);
+
+impl Hand {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self([MaybeUninit::uninit(); SHORT_WORDS])
+    }
+
+    /// # Safety
+    /// As for [`Series::push`].
+    #[inline(always)]
+    pub unsafe fn take(&mut self, from: PeerId, head: MessageHead, body: *const u8) -> Letter<'_> {
+        // SAFETY: the caller's promise, and the room is that long.
+        unsafe { write_short(self.0.as_mut_ptr(), from, head, body) };
+        Letter(NonNull::from(&self.0).cast(), PhantomData)
+    }
+}
+
+/// A message in a [`Hand`]. Its sender has not been charged for it yet.
+pub struct Handed<'a> {
+    pub letter: Letter<'a>,
+    pub class: Class,
+    /// The tray's spare, which is out meanwhile.
+    turn: Box<Batch>,
+    answer: Line,
+}
+
 struct Tray {
     waiting: Box<Batch>,
     /// Absent while a batch is out being handled, which keeps the handlers of a class in order.
     spare: Option<Box<Batch>>,
+    /// The handler of the last message that came alone has sent something.
+    has_answered: bool,
 }
 
 pub struct Mailbox {
@@ -241,7 +291,11 @@ pub struct Mailbox {
 
 impl Mailbox {
     pub fn new() -> Self {
-        let trays = [(); 2].map(|()| Tray { waiting: Box::default(), spare: Some(Box::default()) });
+        let trays = [(); 2].map(|()| Tray {
+            waiting: Box::default(),
+            spare: Some(Box::default()),
+            has_answered: false,
+        });
         Self { trays, answer: None }
     }
 
@@ -284,6 +338,40 @@ impl Mailbox {
         !tray.waiting.words.is_empty() && tray.spare.is_some()
     }
 
+    /// Whether nothing waits, and nothing is being handled.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.trays.iter().all(|tray| tray.waiting.words.is_empty() && tray.spare.is_some())
+    }
+
+    /// Keeps other handlers of the class from running until [`end_turn`](Self::end_turn). The mailbox must be idle.
+    ///
+    /// The peer watches the `answer` line, and takes it back some 30 ns after a claim. So the claim comes before the
+    /// handler only if that will probably answer by itself.
+    #[inline(always)]
+    pub fn take_turn<'a>(&mut self, class: Class, letter: Letter<'a>, answer: Line) -> Handed<'a> {
+        let tray = &mut self.trays[class as usize];
+        if tray.has_answered {
+            answer.claim();
+        }
+        Handed { letter, class, answer, turn: tray.spare.take().expect("no batch is out") }
+    }
+
+    #[inline(always)]
+    pub fn end_turn(&mut self, Handed { class, answer, turn, .. }: Handed<'_>, has_answered: bool) {
+        if !has_answered {
+            answer.claim();
+        }
+        self.trays[class as usize].has_answered = has_answered;
+        self.put_spare(class, turn);
+    }
+
+    #[inline(always)]
+    fn put_spare(&mut self, class: Class, batch: Box<Batch>) {
+        // There is none, and dropping that would take a test.
+        std::mem::forget(self.trays[class as usize].spare.replace(batch));
+    }
+
     /// What is waiting. The class must be ready.
     #[inline]
     pub fn take(&mut self, class: Class) -> Box<Batch> {
@@ -300,6 +388,6 @@ impl Mailbox {
         if !batch.enclosures.is_empty() {
             batch.enclosures.clear();
         }
-        self.trays[class as usize].spare = Some(batch);
+        self.put_spare(class, batch);
     }
 }

@@ -23,9 +23,9 @@ mod tag_queue;
 mod tags;
 
 pub use credit::Class;
-pub use engine::{Destination, Engine, Started};
+pub use engine::{Destination, Engine, Polled, Started};
 pub use lane::Extent;
-pub use mailbox::{Batch, Enclosure, Letter, Letters};
+pub use mailbox::{Batch, Enclosure, Hand, Handed, Letter, Letters};
 pub use packing::{Bundle, Packing};
 pub use peer::{Attempt, GpuAccess, Service};
 pub use requests::{Begun, Received, RequestId};

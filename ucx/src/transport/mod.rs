@@ -262,6 +262,8 @@ pub enum Glance<'a> {
     /// A frame of up to [`MAX_SHORT`] bytes, which counts as delivered. That many are readable. An answer would be
     /// written to the line.
     Lone(LinkId, RawBytes<'a>, Line),
+    /// The same of any length, or the front of a frame that has an annex.
+    Longer(LinkId, RawBytes<'a>, Option<Annex>, Line),
     /// It takes a poll.
     Unclear,
 }
@@ -392,9 +394,10 @@ pub trait Interface: Send {
     /// polls are made.
     fn poll(&mut self, inbox: &mut dyn Inbox, effort: Effort) -> bool;
 
-    /// Stands in for a poll that is not thorough, if there is nothing to deliver, or a short frame that has ended a
-    /// silence. Looking for a second one would probably be in vain, and would delay the first.
-    fn glance(&mut self, _effort: Effort) -> Glance<'_> {
+    /// Stands in for a poll that is not thorough, if there is nothing to deliver, or a frame that has ended a silence.
+    /// Looking for a second one would probably be in vain, and would delay the first. `_pauses` is about how long the
+    /// peer takes over an answer, in turns of a spinning loop.
+    fn glance(&mut self, _effort: Effort, _pauses: u32) -> Glance<'_> {
         Glance::Unclear
     }
 

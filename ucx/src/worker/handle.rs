@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::endpoint::Endpoint;
-use super::handlers::{self, Handlers};
+use super::handlers::{self, Handlers, Panic};
 use super::message::Message;
 use super::progress_thread::ProgressThread;
 use super::request::{Request, finish};
@@ -15,7 +15,7 @@ use super::shared::Shared;
 use super::wait::{Driver, Pacer, Patience};
 use crate::error::Result;
 use crate::logging::emit;
-use crate::protocol::{Begun, Class, Engine, Extent};
+use crate::protocol::{Begun, Class, Engine, Extent, Hand, Handed, Polled};
 use crate::sys::biased_lock::{Bias, Guard};
 use crate::sys::fork::withhold_object;
 use crate::transport::Effort;
@@ -160,18 +160,29 @@ impl Worker {
 
     #[inline(always)]
     fn dispatch(&self, effort: Effort) -> (Guard<'_, Engine>, bool) {
-        let mut engine = self.shared().engine.lock();
-        let happened = self.shared().poll_inline(&mut engine, effort);
-        self.run_due(engine, happened)
+        let (mut engine, mut hand) = (self.shared().engine.lock(), Hand::new());
+        let hand = (engine.is_without_mail() && !handlers::is_handling()).then_some(&mut hand);
+        match self.shared().poll_into(hand, &mut engine, effort) {
+            Polled::Whole(happened) => self.run_due(engine, happened),
+            Polled::Until(handed) => {
+                let engine = self.handle_alone(engine, handed);
+                if engine.has_any_mail() || engine.has_callbacks() {
+                    self.run_rest(engine)
+                } else {
+                    (engine, true)
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn run_rest<'a>(&'a self, engine: Guard<'a, Engine>) -> (Guard<'a, Engine>, bool) {
+        self.run_due(engine, true)
     }
 
     /// Runs the handlers and the callbacks that are due.
     #[inline(always)]
-    pub(super) fn run_due<'a>(
-        &'a self,
-        mut engine: Guard<'a, Engine>,
-        mut happened: bool,
-    ) -> (Guard<'a, Engine>, bool) {
+    fn run_due<'a>(&'a self, mut engine: Guard<'a, Engine>, mut happened: bool) -> (Guard<'a, Engine>, bool) {
         if engine.has_mail(Class::Reply) && handlers::may_nest(Class::Reply) {
             (engine, happened) = (self.handle_mail(engine, Class::Reply), true);
         }
@@ -191,8 +202,28 @@ impl Worker {
         let batch = engine.take_mail(class);
         drop(engine);
         let panic = self.0.handlers.run(self, class, &batch);
+        self.after_handlers(
+            panic,
+            #[inline(always)]
+            |engine| engine.handled(class, batch),
+        )
+    }
+
+    #[inline(always)]
+    fn handle_alone(&self, engine: Guard<'_, Engine>, handed: Handed<'_>) -> Guard<'_, Engine> {
+        drop(engine);
+        let panic = self.0.handlers.run_one(self, handed.class, handed.letter);
+        self.after_handlers(
+            panic,
+            #[inline(always)]
+            |engine| engine.handled_alone(handed),
+        )
+    }
+
+    #[inline(always)]
+    fn after_handlers(&self, panic: Option<Panic>, settle: impl FnOnce(&mut Engine)) -> Guard<'_, Engine> {
         let mut engine = self.shared().engine.lock();
-        engine.handled(class, batch);
+        settle(&mut engine);
         self.shared().note_activity();
         if let Some(panic) = panic {
             drop(engine);

@@ -11,10 +11,26 @@ use crate::error::{Error, Result};
 use crate::logging::emit;
 use crate::protocol::{Batch, Class, Enclosure, Engine, Letter, Letters};
 
-/// Handles the next letter, and those after it that have the same id. The program's handler is inlined in that loop.
-type Handler = Box<dyn Fn(&mut Round<'_>) + Send + Sync>;
+pub type Panic = Box<dyn Any + Send>;
 
-pub struct Handlers([OnceLock<Handler>; 256]);
+/// The program's handler is inlined in both.
+trait Handler: Send + Sync {
+    /// Handles the next letter, and those after it that have this id.
+    fn series(&self, id: u8, round: &mut Round<'_>);
+    fn one(&self, delivery: &Delivery<'_>, letter: Letter<'_>);
+}
+
+impl<F: Fn(&Message<'_>) + Send + Sync> Handler for F {
+    fn series(&self, id: u8, round: &mut Round<'_>) {
+        round.handle(id, self);
+    }
+
+    fn one(&self, delivery: &Delivery<'_>, letter: Letter<'_>) {
+        self(&Message::new(delivery, letter));
+    }
+}
+
+pub struct Handlers([OnceLock<Box<dyn Handler>>; 256]);
 
 /// The handling of one batch.
 struct Round<'a> {
@@ -67,35 +83,46 @@ impl Handlers {
 
     pub fn set(&self, id: u8, handler: impl Fn(&Message<'_>) + Send + Sync + 'static) -> Result<()> {
         self.0[usize::from(id)]
-            .set(Box::new(move |round| round.handle(id, &handler)))
+            .set(Box::new(handler))
             .map_err(|_| Error::Invalid(format!("id {id} has a handler already")))
     }
 
     /// Returns the first panic, which must go on only after the whole batch, so that no other message is lost.
     #[inline(always)]
-    pub fn run(&self, worker: &Worker, class: Class, batch: &Batch) -> Option<Box<dyn Any + Send>> {
+    pub fn run(&self, worker: &Worker, class: Class, batch: &Batch) -> Option<Panic> {
         let (outer, mut panic) = (HANDLING.replace(Some(class)), None);
         let (letters, enclosures) = (batch.letters(), batch.enclosures().iter());
         let mut round = Round { delivery: Delivery { worker, class }, letters, enclosures };
         while let Some(id) = round.letters.peek().map(Letter::id) {
             let Some(handler) = self.0[usize::from(id)].get() else {
-                drop_messages(&mut round, id);
+                round.handle(id, &|_| drop_message(id));
                 continue;
             };
-            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| handler(&mut round))) {
+            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| handler.series(id, &mut round))) {
                 panic.get_or_insert(payload);
             }
         }
         HANDLING.set(outer);
         panic
     }
+
+    /// For a letter without an enclosure, on a thread that is in no handler.
+    #[inline(always)]
+    pub fn run_one(&self, worker: &Worker, class: Class, letter: Letter<'_>) -> Option<Panic> {
+        let Some(handler) = self.0[usize::from(letter.id())].get() else {
+            drop_message(letter.id());
+            return None;
+        };
+        HANDLING.set(Some(class));
+        let outcome = catch_unwind(AssertUnwindSafe(|| handler.one(&Delivery { worker, class }, letter)));
+        HANDLING.set(None);
+        outcome.err()
+    }
 }
 
 #[cold]
-fn drop_messages(round: &mut Round<'_>, id: u8) {
-    round.handle(id, &|_| {
-        emit!(Error, "dropped a message with id {id}: set its handler before the worker first polls")
-    });
+fn drop_message(id: u8) {
+    emit!(Error, "dropped a message with id {id}: set its handler before the worker first polls");
 }
 
 /// Runs the error callbacks that are due. They may wait for as little as a request's handler may.

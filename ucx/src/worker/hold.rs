@@ -82,11 +82,6 @@ pub fn adopt<T>(started: Result<Request<T>>) -> Begun {
     started.map_or_else(|error| Begun::Failed(error.into()), Request::into_begun)
 }
 
-#[inline(never)]
-fn run_due<'a>(worker: &'a Worker, engine: Guard<'a, Engine>) -> (Guard<'a, Engine>, bool) {
-    worker.run_due(engine, true)
-}
-
 /// The worker's lock. No other call of this crate may use the worker meanwhile.
 ///
 /// Whatever comes back as pending must be [watched](Self::watch) or [detached](Self::detach).
@@ -112,7 +107,7 @@ impl<'a> Hold<'a> {
         let (shared, mut engine) = (worker.shared(), worker.shared().engine.lock());
         let mut happened = shared.poll_inline(&mut engine, Effort::Quick);
         if are_due(&engine) && !engine.requests().go_before_mail() {
-            (engine, happened) = run_due(worker, engine);
+            (engine, happened) = worker.run_rest(engine);
         }
         if engine.has_early_flushes() {
             engine.resume_early_flushes();

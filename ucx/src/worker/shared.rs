@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 
 use super::futex_sleep::FutexSleeper;
 use super::wake_up::Alarm;
-use crate::protocol::{Begun, Engine, RequestId};
+use crate::protocol::{Begun, Engine, Hand, Polled, RequestId};
 use crate::sys::biased_lock::{Bias, BiasedLock};
 use crate::sys::fork::{Birthplace, Uninheritable};
 use crate::sys::poller::Bell;
@@ -183,6 +183,16 @@ impl Shared {
 
     #[inline(always)]
     pub fn poll_inline(&self, engine: &mut Engine, effort: Effort) -> bool {
+        matches!(self.poll_into(None, engine, effort), Polled::Whole(true))
+    }
+
+    #[inline(always)]
+    pub fn poll_into<'a>(
+        &self,
+        hand: Option<&'a mut Hand>,
+        engine: &mut Engine,
+        effort: Effort,
+    ) -> Polled<'a> {
         let due = bump(&self.polls).is_multiple_of(THOROUGH_EVERY)
             || bump(&self.quiet_polls).is_multiple_of(THOROUGH_WHEN_QUIET)
             || self.look_around.load(Relaxed);
@@ -190,12 +200,12 @@ impl Shared {
             self.look_around.store(false, Relaxed);
         }
         self.output_waiting.store(false, Relaxed);
-        let happened = engine.progress(if due { Effort::Thorough } else { effort });
-        if happened {
+        let polled = engine.progress_into(hand, if due { Effort::Thorough } else { effort });
+        if !matches!(polled, Polled::Whole(false)) {
             self.quiet_polls.store(0, Relaxed);
             self.note_activity();
         }
-        happened
+        polled
     }
 
     /// The program has changed the engine, which has undone any arming. Call this under the lock.

@@ -6,9 +6,9 @@ use super::{Engine, Started};
 use crate::error::{Error, Result};
 use crate::memory::{Compose, RawBytes, RawSink, RawSource, Source};
 use crate::protocol::choice::{Hint, Protocol};
-use crate::protocol::credit::{self, Class};
+use crate::protocol::credit::{self, Class, Credits};
 use crate::protocol::frame::{self, Head, MessageHead};
-use crate::protocol::mailbox::{Batch, Debt};
+use crate::protocol::mailbox::{Batch, Debt, Handed};
 use crate::protocol::peer::{Attempt, Send, Service};
 use crate::protocol::requests::{Begun, Received, RequestId, Subject};
 use crate::protocol::tag_queue::{NodeId, Pattern};
@@ -253,6 +253,16 @@ impl Engine {
         self.mailbox.is_ready(class)
     }
 
+    #[inline(always)]
+    pub fn has_any_mail(&self) -> bool {
+        self.has_mail(Class::Reply) || self.has_mail(Class::Request)
+    }
+
+    #[inline(always)]
+    pub fn is_without_mail(&self) -> bool {
+        self.mailbox.is_idle()
+    }
+
     /// Messages to hand to their handlers, and then to [`handled`](Self::handled).
     #[inline]
     pub fn take_mail(&mut self, class: Class) -> Box<Batch> {
@@ -263,19 +273,43 @@ impl Engine {
     pub fn handled(&mut self, class: Class, mut batch: Box<Batch>) {
         batch.settle(
             #[inline(always)]
-            |Debt { peer: id, letters, price }| {
-                let peer = &mut self.peers.all[id];
-                peer.credits.release(class, price);
-                peer.references -= letters;
-                if peer.references == peer.parting.weak || peer.credits.owed {
-                    self.peers.check_backlog(id);
-                    self.remove_if_forgotten(id);
-                }
+            |Debt { peer, letters, price }| {
+                self.settle(
+                    peer,
+                    letters,
+                    #[inline(always)]
+                    |credits| credits.release(class, price),
+                )
             },
         );
         self.mailbox.give_back(class, batch);
         self.ports.push();
         self.advance_if_busy();
+    }
+
+    #[inline(always)]
+    pub fn handled_alone(&mut self, handed @ Handed { letter, class, .. }: Handed<'_>) {
+        self.mailbox.end_turn(handed, self.ports.unpushed > 0);
+        let (id, price) = (letter.sender(), letter.body_len() + credit::OVERHEAD);
+        self.settle(
+            id,
+            1,
+            #[inline(always)]
+            |credits| credits.pass(class, price),
+        );
+        self.ports.push();
+        self.advance_if_busy();
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, id: PeerId, letters: usize, pay: impl FnOnce(&mut Credits)) {
+        let peer = &mut self.peers.all[id];
+        pay(&mut peer.credits);
+        peer.references -= letters;
+        if peer.references == peer.parting.weak || peer.credits.owed {
+            self.peers.check_backlog(id);
+            self.remove_if_forgotten(id);
+        }
     }
 
     /// The memory that unexpected messages are counted as.

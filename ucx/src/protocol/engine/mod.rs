@@ -17,7 +17,7 @@ use super::PeerId;
 use super::credit::Windows;
 use super::exchange::Exchange;
 use super::lane::Io;
-use super::mailbox::Mailbox;
+use super::mailbox::{Hand, Handed, Mailbox};
 use super::peer::{Epoch, Peer};
 use super::peers::Peers;
 use super::ports::{self, Port, Ports};
@@ -27,11 +27,19 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::memory::RawBytes;
 use crate::transport::doorway::Doorway;
-use crate::transport::{Attributes, Effort, Glance, Inbox, Interface, LinkId, Registrar};
+use crate::transport::{Annex, Attributes, Effort, Glance, Inbox, Interface, Line, LinkId, Registrar};
 pub use connections::{AddressReader, Destination};
 
 /// An operation that has started: `None` if it is complete already.
 pub type Started = Option<RequestId>;
+
+/// What a poll has come to.
+pub enum Polled<'a> {
+    /// With whether anything has happened.
+    Whole(bool),
+    /// It has stopped at a message, for its handler and then [`Engine::handled_alone`].
+    Until(Handed<'a>),
+}
 
 pub struct Engine {
     // The links go first, which a peer that attaches relies on.
@@ -130,15 +138,24 @@ impl Engine {
     /// Lets output out, takes input in and answers it. Returns whether anything happened.
     #[inline(always)]
     pub fn progress(&mut self, effort: Effort) -> bool {
+        matches!(self.progress_into(None, effort), Polled::Whole(true))
+    }
+
+    /// The same for a caller that runs handlers. It may bring a hand if [the mailbox is idle](Self::is_without_mail).
+    #[inline(always)]
+    pub fn progress_into<'a>(&mut self, mut hand: Option<&'a mut Hand>, effort: Effort) -> Polled<'a> {
         let mut happened = self.ports.push();
         if effort == Effort::Thorough {
             happened |= self.poll_everything();
         } else {
             for port in ports::bits(self.ports.linked) {
-                happened |= self.poll_quickly(port, effort);
+                match self.poll_quickly(port, &mut hand, effort) {
+                    Polled::Whole(more) => happened |= more,
+                    handed => return handed,
+                }
             }
         }
-        happened | self.advance_if_busy()
+        Polled::Whole(happened | self.advance_if_busy())
     }
 
     fn poll_everything(&mut self) -> bool {
@@ -168,24 +185,59 @@ impl Engine {
         (&mut **interface, Receiver { port, attributes, lanes, peers, effects })
     }
 
+    /// Takes the hand away once anything may have come, which a later message must not overtake.
     #[inline(always)]
-    fn poll_quickly(&mut self, port: usize, effort: Effort) -> bool {
-        let (link, (start, len), line) = match self.ports.all[port].interface.glance(effort) {
-            Glance::Nothing => return false,
-            Glance::Unclear => return self.poll(port, effort),
+    fn poll_quickly<'a>(
+        &mut self,
+        port: usize,
+        hand: &mut Option<&'a mut Hand>,
+        effort: Effort,
+    ) -> Polled<'a> {
+        // The way through a handler is the longer one.
+        let pauses = if hand.is_some() { 2 } else { 1 };
+        let (link, (start, len), line) = match self.ports.all[port].interface.glance(effort, pauses) {
+            Glance::Nothing => return Polled::Whole(false),
+            Glance::Unclear => {
+                *hand = None;
+                return Polled::Whole(self.poll(port, effort));
+            }
+            Glance::Longer(link, frame, annex, line) => {
+                *hand = None;
+                // SAFETY: the interface is not used again while the frame is.
+                let frame = unsafe { RawBytes::new(frame.as_ptr(), frame.len()) };
+                self.take_longer(port, link, frame, annex, line);
+                return Polled::Whole(true);
+            }
             Glance::Lone(link, frame, line) => (link, (frame.as_ptr(), frame.len()), line),
         };
         // SAFETY: the interface is not used again while the frame is.
         let frame = unsafe { RawBytes::new(start, len) };
+        if let Some(hand) = hand.take()
+            && let Some(handed) = self.receiver(port, effort).1.hand_over(link, frame, line, hand)
+        {
+            return Polled::Until(handed);
+        }
         if self.receiver(port, effort).1.lone_message(link, frame, line).is_none() {
             self.take_frame(port, link, frame);
         }
-        true
+        Polled::Whole(true)
     }
 
     #[inline(never)]
     fn take_frame(&mut self, port: usize, link: LinkId, frame: RawBytes<'_>) {
         self.receiver(port, Effort::Quick).1.frame(link, frame);
+    }
+
+    #[inline(never)]
+    fn take_longer(
+        &mut self,
+        port: usize,
+        link: LinkId,
+        frame: RawBytes<'_>,
+        annex: Option<Annex>,
+        answer: Line,
+    ) {
+        self.receiver(port, Effort::Quick).1.lone_longer(link, frame, annex, answer);
     }
 
     #[inline(never)]

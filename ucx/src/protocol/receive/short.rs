@@ -11,16 +11,41 @@ use crate::memory::RawBytes;
 use crate::protocol::PeerId;
 use crate::protocol::credit::{Class, OVERHEAD, TAGGED_OVERHEAD};
 use crate::protocol::frame::{self, Head, MessageHead};
-use crate::protocol::mailbox::{Batch, Series};
-use crate::transport::{Arrivals, Line, LinkId, Pace};
+use crate::protocol::mailbox::{Batch, Hand, Handed, Series};
+use crate::transport::{Annex, Arrivals, Inbox, Line, LinkId, Pace};
 
+const HEAD: usize = size_of::<Head<MessageHead>>();
 /// The ring gives cells back after each series, and the first handler waits for its end.
 const LONGEST_SERIES: usize = 64;
 /// A tiny message that comes before its receive is the cheaper kind, so a poll takes a whole ring of them.
 const TAGGED_SERIES: usize = 4;
 
 impl Receiver<'_> {
-    /// Deals with the frame of a [glance](crate::transport::Interface::glance), if it is an active or a tagged message
+    /// Takes the frame of a [glance](crate::transport::Interface::glance) into the hand, if it is a sound active
+    /// message. The mailbox must be idle.
+    #[inline(always)]
+    pub fn hand_over<'a>(
+        &mut self,
+        link: LinkId,
+        frame: RawBytes<'_>,
+        answer: Line,
+        hand: &'a mut Hand,
+    ) -> Option<Handed<'a>> {
+        // SAFETY: a glance gives a whole cell.
+        let head = unsafe { sound_head(frame) }?;
+        let class = Class::of_message(head.class()).filter(|&class| class != Class::Tagged)?;
+        let (id, _) = (*self.lanes.get(link)?)?;
+        let peer = self.peers.all.get_mut(id)?;
+        if peer.failure.is_some() || !peer.credits.peer_has_credit(class) {
+            return None;
+        }
+        peer.references += 1;
+        // SAFETY: the same, and the body is the rest of the frame.
+        let letter = unsafe { hand.take(id, head, frame.as_ptr().add(HEAD)) };
+        Some(self.effects.mailbox.take_turn(class, letter, answer))
+    }
+
+    /// Deals with the short frame of a [glance](crate::transport::Interface::glance), if it is an active or a tagged message
     /// and nothing is unusual.
     #[inline(always)]
     pub fn lone_message(&mut self, link: LinkId, frame: RawBytes<'_>, answer: Line) -> Option<()> {
@@ -44,6 +69,19 @@ impl Receiver<'_> {
             self.peers.check_backlog(id);
         }
         Some(())
+    }
+
+    /// Deals with any other frame of a glance.
+    #[inline(always)]
+    pub fn lone_longer(&mut self, link: LinkId, frame: RawBytes<'_>, annex: Option<Annex>, answer: Line) {
+        match class_of(frame) {
+            Some(_) => self.effects.mailbox.answer = Some(answer),
+            None => answer.claim(),
+        }
+        match annex {
+            Some(annex) => self.annexed_frame(link, frame, annex),
+            None => _ = self.frame(link, frame),
+        }
     }
 
     /// Takes the messages that are next, as far as they are of one class and nothing is unusual about them. `None`
@@ -131,20 +169,27 @@ fn class_of(mut frame: RawBytes<'_>) -> Option<Class> {
     }
 }
 
+/// The head of a frame that is an active message, and as long as it says.
+///
+/// # Safety
+/// The frame must be short, with `MAX_SHORT` bytes readable.
+#[inline(always)]
+unsafe fn sound_head(frame: RawBytes<'_>) -> Option<MessageHead> {
+    // SAFETY: the caller's promise, and any bytes are a head.
+    let Head(kind, head) = unsafe { frame.as_ptr().cast::<Head<MessageHead>>().read() };
+    // The copy is about to be checked, so the compiler must not read the original again in its place.
+    compiler_fence(SeqCst);
+    (kind == frame::MESSAGE && HEAD + head.body_len() == frame.len()).then_some(head)
+}
+
 /// Returns the price, if the frame is a sound message of that class.
 ///
 /// # Safety
 /// The frame must be short, with `MAX_SHORT` bytes readable, and the series must have room.
 #[inline(always)]
 unsafe fn push(series: &mut Series<'_>, class: Class, frame: RawBytes<'_>) -> Option<usize> {
-    const HEAD: usize = size_of::<Head<MessageHead>>();
-    // SAFETY: the caller's promise, and any bytes are a head.
-    let Head(kind, head) = unsafe { frame.as_ptr().cast::<Head<MessageHead>>().read() };
-    // The copy is about to be checked, so the compiler must not read the original again in its place.
-    compiler_fence(SeqCst);
-    if kind != frame::MESSAGE || head.class() != class as u8 || HEAD + head.body_len() != frame.len() {
-        return None;
-    }
+    // SAFETY: the caller's promise.
+    let head = unsafe { sound_head(frame) }.filter(|head| head.class() == class as u8)?;
     // SAFETY: the caller's promise, and the body is the rest of the frame.
     unsafe { series.push(head, frame.as_ptr().add(HEAD)) };
     Some(head.body_len() + OVERHEAD)

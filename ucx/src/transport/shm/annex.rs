@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::cache_lines::Line;
+use super::cache_lines::{Line, claim_all};
 use super::layout::{ANNEXES, Chunks, Reference};
 use crate::memory::RawBytes;
 
@@ -44,6 +44,18 @@ impl Annexes {
         unsafe { payload.copy_to(locate(index).1) };
         Line::of(locate(self.used[0].0).0).fetch();
         Some([index, ticket, payload.len() as u32])
+    }
+
+    /// Claims the lines that the next payload will take, if it is as long and its annex is back.
+    #[inline]
+    pub fn claim_next(&self, chunks: &Chunks, len: usize) {
+        if let Some(&(index, ticket)) = self.used.front()
+            && let Some((returned, start)) = chunks.annex(index, len)
+            && returned.load(Relaxed) == ticket
+        {
+            // SAFETY: `annex` has checked the range.
+            claim_all(unsafe { RawBytes::new(start, len) });
+        }
     }
 }
 

@@ -91,8 +91,7 @@ impl Arrivals<'_> {
                 // SAFETY: `locate` checked that the frame lies inside the pool.
                 frame = unsafe { RawBytes::new(start, len as usize) };
             }
-            let is_claimed = record.tag == POOLED && self.streaming == Streaming::ClaimChunks;
-            if is_claimed {
+            if self.streaming == Streaming::Claim {
                 claim_all(frame);
             }
             // From the second on it is probably a stream of like frames.
@@ -101,7 +100,7 @@ impl Arrivals<'_> {
                 (first..=first + (record.len / CELL) as u64).for_each(|position| ring.line(position).fetch());
             }
             let pace = take(frame);
-            if self.streaming != Streaming::Prefetch && !is_claimed {
+            if self.streaming == Streaming::TakeOver {
                 // SAFETY: rings and pools are mapped for writing, and the frame has not been given back.
                 unsafe { take_over(frame) };
             }

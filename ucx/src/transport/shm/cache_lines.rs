@@ -15,8 +15,9 @@ pub enum Streaming {
     /// The receiver writes to each line that it has read, and prefetching is left to the processor. AMD's regain a
     /// line that both sides have a copy of some five times more slowly than one that only the other has.
     TakeOver,
-    /// The same, except that it claims a chunk's lines before it reads them, which Zen 5 does a sixth faster.
-    ClaimChunks,
+    /// The same for frames of one cell. Both sides claim the lines of a longer one before they touch them, which Zen 5
+    /// does a sixth faster.
+    Claim,
 }
 
 impl Streaming {
@@ -24,15 +25,26 @@ impl Streaming {
         match cpu::amd_family() {
             None => Self::Prefetch,
             Some(..cpu::ZEN_5) => Self::TakeOver,
-            Some(_) => Self::ClaimChunks,
+            Some(_) => Self::Claim,
         }
     }
+}
+
+fn lines_of(frame: RawBytes<'_>) -> impl Iterator<Item = Line> {
+    let start = frame.as_ptr().addr();
+    (start - start % CELL..start + frame.len()).step_by(CELL).map(Line)
+}
+
+/// Starts to read each line of the frame.
+#[inline]
+pub fn fetch_all(frame: RawBytes<'_>) {
+    lines_of(frame).for_each(Line::fetch);
 }
 
 /// Starts to take each line of the frame from its sender.
 #[inline]
 pub fn claim_all(frame: RawBytes<'_>) {
-    (0..frame.len()).step_by(CELL).for_each(|offset| Line::at(frame.as_ptr().wrapping_add(offset)).claim());
+    lines_of(frame).for_each(Line::claim);
 }
 
 /// Rewrites one byte in each line of the frame.
@@ -51,6 +63,7 @@ pub unsafe fn take_over(frame: RawBytes<'_>) {
 }
 
 /// A cache line. It is only a hint, so it may outlive its mapping.
+#[derive(Clone, Copy)]
 pub struct Line(usize);
 
 impl Line {

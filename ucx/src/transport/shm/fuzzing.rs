@@ -55,11 +55,13 @@ pub fn run(script: &[u8]) {
                 let bytes = unsafe { std::slice::from_raw_parts_mut(start, CELL) };
                 bytes.iter_mut().zip(input.bytes(MARK + 12)).for_each(|(byte, change)| *byte ^= change);
             }
-            2 => {
-                if let Glance::Lone(link, frame, _) = receiver.glance(0, 1) {
-                    Toucher.frame(link, frame);
+            2 => match receiver.glance(0, 1, 0) {
+                Glance::Lone(link, frame, _) | Glance::Longer(link, frame, None, _) => {
+                    _ = Toucher.frame(link, frame)
                 }
-            }
+                Glance::Longer(link, front, Some(annex), _) => Toucher.annexed_frame(link, front, annex),
+                Glance::Nothing | Glance::Unclear => {}
+            },
             _ if receiver.receive(0, &mut Toucher, true).is_err() => return,
             _ => {}
         }

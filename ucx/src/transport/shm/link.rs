@@ -1,5 +1,7 @@
 //! One shared-memory link: a ring each way, and a socket that is the doorbell and shows the peer's death.
 
+mod glance;
+
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,19 +13,22 @@ use rustix::net::{self, SendFlags};
 use rustix::process::{Pid, test_kill_process};
 
 use super::arrivals::Arrivals;
+use super::cache_lines::Streaming;
 use super::invitation::{self, Invitation};
-use super::layout::{ANNEXED, Chunks, INLINE, MAX_INLINE, POOLED, Reference, Ring, RingFile};
+use super::layout::{ANNEXED, Chunks, MAX_INLINE, POOLED, Reference, RingFile};
 use super::outlet::{Outlet, Unpushed};
 use super::pool::{DRAFT_OFFSET, Pool};
 use super::ring::{CELL, Consumer, Corrupt};
 use crate::error::{Attempting, Error, Result, describe};
 use crate::memory::RawBytes;
 use crate::sys::{descriptors, process};
-use crate::transport::{Glance, Inbox, LinkId};
+use crate::transport::{Inbox, LinkId};
 
 /// A peer that has stopped must not hold the whole pool.
 const MAX_BORROWED: usize = 16;
 const RECLAIMED_AT_ONCE: usize = 8;
+/// A longer copy gets its lines sooner by itself.
+const MOST_CLAIMED_AHEAD: usize = 4 << 10;
 
 pub struct Link {
     socket: OwnedFd,
@@ -40,6 +45,8 @@ pub struct Link {
     /// The peer's ring and pool, once their files have arrived.
     incoming: Option<(RingFile, Arc<Chunks>)>,
     consumer: Consumer,
+    /// If the last frame came alone, and no wait has followed an answer yet: where that answer goes.
+    answer_at: Option<u64>,
     /// Polls since the last frame, while the link is among those that are polled.
     pub idle_polls: Option<u32>,
 }
@@ -74,6 +81,7 @@ impl Link {
             borrowed: VecDeque::new(),
             incoming: None,
             consumer: Consumer::default(),
+            answer_at: None,
             idle_polls: None,
         };
         link.share_files(pool).map(|_| link)
@@ -228,6 +236,9 @@ impl Link {
             gather(&front, body.add(size_of::<Reference>()));
         }
         producer.publish(ring, slot, ANNEXED, len);
+        if self.outlet.streaming() == Streaming::Claim && payload.len() <= MOST_CLAIMED_AHEAD {
+            pool.annexes.claim_next(&pool.chunks, payload.len());
+        }
         if producer.glance_at_consumer(ring) {
             self.ring_doorbell();
         }
@@ -289,34 +300,6 @@ impl Link {
             }
             Err(Errno::AGAIN) => Ok(()),
             Err(cause) => Err(Error::System(describe(cause))),
-        }
-    }
-
-    /// Looks at the ring so many times, which notices a frame sooner than whole polls would.
-    #[inline(always)]
-    pub fn glance(&mut self, link: LinkId, mut looks: u32) -> Glance<'_> {
-        let (Some((file, _)), Some(idle)) = (&self.incoming, &mut self.idle_polls) else {
-            return Glance::Unclear;
-        };
-        let (ring, next_outgoing) = (file.ring(), self.outlet.next_line());
-        while !self.consumer.sees_record(ring) {
-            (*idle, looks) = (*idle + 1, looks - 1);
-            if looks == 0 {
-                return Glance::Nothing;
-            }
-            std::hint::spin_loop();
-        }
-        match self.consumer.peek_cell(ring, INLINE) {
-            Some((cell, len)) if *idle > 0 && self.consumer.may_skip_report::<Ring>() => {
-                *idle = 0;
-                self.consumer.advance_cell();
-                // SAFETY: the body lies in that cell, which is not given back before the next report.
-                Glance::Lone(link, unsafe { RawBytes::new(ring.body(cell), len) }, next_outgoing)
-            }
-            _ => {
-                next_outgoing.claim();
-                Glance::Unclear
-            }
         }
     }
 

@@ -53,7 +53,7 @@ impl Transport for SharedMemory {
     fn attributes(&self) -> Attributes {
         let per_byte = match Streaming::for_this_processor() {
             Streaming::Prefetch => 0.12,
-            Streaming::TakeOver | Streaming::ClaimChunks => 0.09,
+            Streaming::TakeOver | Streaming::Claim => 0.09,
         };
         let cost = Cost { overhead: 15.0, latency: 140.0, per_byte };
         Attributes {
@@ -287,19 +287,20 @@ impl Interface for ShmInterface {
         happened
     }
 
-    fn glance(&mut self, effort: Effort) -> Glance<'_> {
-        let looks = if effort == Effort::Lingering && self.polled.len() == 1 { LINGERING_LOOKS } else { 1 };
+    fn glance(&mut self, effort: Effort, pauses: u32) -> Glance<'_> {
+        let (looks, pauses) = if effort == Effort::Lingering && self.polled.len() == 1 {
+            (LINGERING_LOOKS, pauses)
+        } else {
+            (1, 0)
+        };
         for &link in &self.polled {
             let awake =
                 self.links.channel(link).filter(|channel| channel.idle_polls < Some(POLLS_BEFORE_DOZING));
             let Some(channel) = awake else { return Glance::Unclear };
-            match channel.glance(link, looks) {
+            match channel.glance(link, looks, pauses) {
                 Glance::Nothing => {}
                 // SAFETY: the ring stays as it is while the interface is borrowed. Only the lifetime changes.
-                Glance::Lone(link, frame, line) => unsafe {
-                    return Glance::Lone(link, RawBytes::new(frame.as_ptr(), frame.len()), line);
-                },
-                Glance::Unclear => return Glance::Unclear,
+                found => return unsafe { std::mem::transmute::<Glance<'_>, Glance<'_>>(found) },
             }
         }
         Glance::Nothing

@@ -89,9 +89,13 @@ impl Outlet {
     #[inline(always)]
     pub(super) fn claim_for_longer(&self, ring: Ring<'_>, len: usize) {
         let (producer, cells) = (&self.0.producer, (len + MARK).div_ceil(CELL) as u64);
-        let first = producer.position() + CELLS_AHEAD + 1;
-        if self.0.streaming == Streaming::Prefetch && producer.is_free(first + cells) {
-            (first..first + cells - 1).for_each(|position| ring.line(position).claim());
+        let (first, count) = match self.0.streaming {
+            Streaming::Prefetch => (producer.position() + CELLS_AHEAD + 1, cells - 1),
+            Streaming::Claim if cells > 1 => (producer.position() + 1, cells),
+            Streaming::Claim | Streaming::TakeOver => return,
+        };
+        if producer.is_free(first + cells) {
+            (first..first + count).for_each(|position| ring.line(position).claim());
         }
     }
 

@@ -1,0 +1,74 @@
+//! The look at a ring that stands in for a poll while two sides take turns.
+
+use super::Link;
+use crate::memory::RawBytes;
+use crate::transport::shm::annex::Annex;
+use crate::transport::shm::cache_lines::{Line, Streaming, claim_all, fetch_all};
+use crate::transport::shm::layout::{ANNEXED, INLINE, Ring};
+use crate::transport::{Glance, LinkId};
+
+/// The processor follows a longer read by itself.
+const FETCHED_OF_ANNEX: usize = 1024;
+
+impl Link {
+    /// Looks at the ring so many times, which notices a frame sooner than whole polls would.
+    ///
+    /// The first look after an answer comes so many `pauses` late. No frame could be there sooner, and a look would
+    /// take the cell from the peer, who has claimed it and is about to write.
+    #[inline(always)]
+    pub fn glance(&mut self, link: LinkId, mut looks: u32, pauses: u32) -> Glance<'_> {
+        let (Some((file, _)), Some(idle)) = (&self.incoming, &mut self.idle_polls) else {
+            return Glance::Unclear;
+        };
+        let (ring, answer, sent) = (file.ring(), self.outlet.next_line(), self.outlet.parts().0.position());
+        if pauses > 0 && self.answer_at.take_if(|at| *at < sent).is_some() {
+            (0..pauses).for_each(|_| std::hint::spin_loop());
+            *idle += 1;
+        }
+        while !self.consumer.sees_record(ring) {
+            (*idle, looks) = (*idle + 1, looks - 1);
+            if looks == 0 {
+                return Glance::Nothing;
+            }
+            std::hint::spin_loop();
+        }
+        match self.consumer.peek_cell(ring, INLINE) {
+            Some((cell, len)) if *idle > 0 && self.consumer.may_skip_report::<Ring>() => {
+                (*idle, self.answer_at) = (0, Some(sent));
+                self.consumer.advance_cell();
+                // SAFETY: the body lies in that cell, which is not given back before the next report.
+                Glance::Lone(link, unsafe { RawBytes::new(ring.body(cell), len) }, answer)
+            }
+            _ => self.take_longer(link, answer).unwrap_or_else(|| {
+                answer.claim();
+                Glance::Unclear
+            }),
+        }
+    }
+
+    /// Takes the next record if it has ended a silence, lies in the ring or in an annex, and makes no report due. A
+    /// corrupt one is left for the poll to find.
+    #[inline(never)]
+    fn take_longer<'a>(&mut self, link: LinkId, answer: Line) -> Option<Glance<'a>> {
+        let (file, chunks) = self.incoming.as_ref().filter(|_| self.idle_polls > Some(0))?;
+        let (ring, mut consumer) = (file.ring(), self.consumer);
+        let record = consumer.peek(ring).ok()??;
+        consumer.advance(record);
+        consumer.may_skip_report::<Ring>().then_some(())?;
+        // SAFETY: `peek` checked that the body lies inside the ring. It is not given back before the next report.
+        let mut frame = unsafe { RawBytes::new(ring.body(record.cell), record.len) };
+        let annex = match record.tag {
+            INLINE => None,
+            ANNEXED => Some(Annex::open(chunks, frame.take()?)?),
+            _ => return None,
+        };
+        let awaited = annex.as_ref().map_or(frame, |annex| annex.raw().front(FETCHED_OF_ANNEX));
+        match self.outlet.streaming() {
+            Streaming::Prefetch => fetch_all(awaited),
+            Streaming::TakeOver | Streaming::Claim => claim_all(awaited),
+        }
+        (self.consumer, self.idle_polls) = (consumer, Some(0));
+        self.answer_at = Some(self.outlet.parts().0.position());
+        Some(Glance::Longer(link, frame, annex, answer))
+    }
+}
