@@ -11,6 +11,7 @@ use super::connections::{
     used_connection,
 };
 use super::fixture::{Setup, Side, World, pattern};
+use super::messages::Received;
 use crate::sys::poller;
 use crate::{Endpoint, Error, Operation, Result, ThreadMode, Transfer, WakeUp, Worker};
 
@@ -97,6 +98,30 @@ fn messages_of_every_kind_wake_a_sleeper() {
             assert!(scene.assert_wakes(take, || offer.check().is_some()).outcome().unwrap().0 == DATA);
         }
     });
+}
+
+#[test]
+fn every_socket_is_heard_and_wakes_a_sleeper_whichever_was_busy_before() {
+    let world = World::new(TCP, &[]);
+    let listener = world.context().idle_worker(ThreadMode::Single).unwrap();
+    let talkers = [(); 4].map(|()| world.side());
+    let endpoints = talkers.each_ref().map(|talker| talker.worker.connect(listener.address()).unwrap());
+    let heard = Received::collect(&listener, 1);
+    let talk = |talker: usize, sleep: Option<WakeUp>| {
+        let before = heard.count();
+        endpoints[talker].send(1, b"", b"").unwrap();
+        assert!(sleep.is_none_or(|wake_up| is_readable(&wake_up, AGES)), "{talker} has not woken it");
+        // A wait of the listener's own could sleep, after which every socket is watched.
+        let is_heard = |_| (listener.progress(), heard.count() > before).1;
+        eventually(&talkers[talker].worker, || (0..100).any(is_heard));
+    };
+    (0..4).for_each(|talker| talk(talker, None));
+    for (busy, next) in (0..4).flat_map(|busy| (0..4).map(move |next| (busy, next))) {
+        (0..200).for_each(|_| talk(busy, None));
+        (0..200).for_each(|turn| talk([busy, next][turn % 2], None));
+        talk((busy + 2) % 4, None);
+        talk(next, Some(armed(&listener)));
+    }
 }
 
 #[test]

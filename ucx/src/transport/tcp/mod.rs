@@ -1,5 +1,6 @@
 //! The `tcp` transport: one interface for each network device, and loopback for peers on this host.
 
+mod favourites;
 mod filler;
 mod network;
 mod options;
@@ -22,6 +23,7 @@ use crate::logging::emit;
 use crate::memory::RawBytes;
 use crate::sys::host::NetDevice;
 use crate::sys::numa;
+use favourites::Favourites;
 pub use network::{Network, decode_ip, encode_ip};
 pub use options::Options;
 pub use reader::Reader;
@@ -33,11 +35,8 @@ const LENGTH_PREFIX: usize = 4;
 const MAX_FRAME: usize = (1 << 20) + 64;
 /// A network is slower than loopback, and has more peers.
 const MAX_NETWORK_FRAME: usize = (256 << 10) + 64;
-/// Up to this many links are polled by reading them, which saves a system call for each message.
-const MAX_READ_DIRECTLY: usize = 2;
-/// Links that are read directly leave the poller after this many reads with no sleep between. For a member, the kernel
-/// does more work on every packet.
-const READS_BEFORE_UNWATCHING: u32 = 64;
+/// While there are favourites, the other links are looked at in one of so many polls.
+const OTHERS_EVERY: u32 = 8;
 /// Many such frames share one system call.
 const MAX_SHORT: usize = 8 << 10;
 /// The nanoseconds that sending on a socket takes.
@@ -119,11 +118,13 @@ impl Transport for Tcp {
             network: self.network.clone(),
             address: SocketAddr::new(self.device.address, bound.port()),
             links,
-            known: Vec::new(),
+            favourites: Favourites::default(),
+            unwatched: Vec::new(),
             written: Vec::new(),
             ready: Vec::new(),
             scratch: Vec::new(),
-            direct_reads: 0,
+            polls: 0,
+            has_slept: false,
         }))
     }
 }
@@ -132,8 +133,6 @@ struct Stream {
     socket: OwnedFd,
     reader: Reader,
     writer: Writer,
-    /// In the interface's `known`.
-    known: bool,
     /// In the interface's `written`.
     written: bool,
     watching_writable: bool,
@@ -150,15 +149,18 @@ struct TcpInterface {
     network: Arc<Network>,
     address: SocketAddr,
     links: Switchboard<Stream>,
-    /// The links that have carried anything.
-    known: Vec<LinkId>,
+    favourites: Favourites,
+    /// The links that have left the poller, for whose members the kernel does more work on every packet. They were
+    /// favourites when a round of reads ended that had no sleep in it.
+    unwatched: Vec<LinkId>,
     /// The links that were sent on since the last push, or still hold output.
     written: Vec<LinkId>,
     ready: Vec<LinkId>,
     /// One receive buffer for all links.
     scratch: Vec<u8>,
-    /// The fruitful ones since all links were last watched.
-    direct_reads: u32,
+    polls: u32,
+    /// In this round of the favourites.
+    has_slept: bool,
 }
 
 fn decode_address(bytes: &[u8]) -> Option<SocketAddr> {
@@ -174,9 +176,6 @@ impl TcpInterface {
         let first = !std::mem::replace(&mut stream.written, true);
         if first {
             self.written.push(link);
-            if !std::mem::replace(&mut stream.known, true) {
-                self.known.push(link);
-            }
         }
         stream.writer.send(&stream.socket, parts, first, uncopied)
     }
@@ -200,46 +199,59 @@ impl TcpInterface {
 
     fn read(&mut self, link: LinkId, inbox: &mut dyn Inbox) -> bool {
         let Some(stream) = self.links.channel(link) else { return false };
-        if !std::mem::replace(&mut stream.known, true) {
-            self.known.push(link);
-        }
-        stream.reader.receive(&stream.socket, &mut self.scratch, link, inbox).unwrap_or_else(|reason| {
-            self.links.fail(link, &reason, inbox);
-            true
-        })
-    }
-}
-
-impl TcpInterface {
-    fn read_directly(&mut self, inbox: &mut dyn Inbox) -> bool {
-        let mut happened = false;
-        for index in 0..self.known.len() {
-            happened |= self.read(self.known[index], inbox);
-        }
-        if happened && self.direct_reads < READS_BEFORE_UNWATCHING {
-            self.direct_reads += 1;
-            if self.are_links_unwatched() {
-                for &link in &self.known {
-                    self.links.channel(link).into_iter().for_each(|stream| stream.watching_writable = false);
-                    self.links.unwatch(link);
-                }
+        match stream.reader.receive(&stream.socket, &mut self.scratch, link, inbox) {
+            Ok(false) => return false,
+            Ok(true) if self.favourites.note(link) && !std::mem::take(&mut self.has_slept) => self.unwatch(),
+            Ok(true) => {}
+            Err(reason) => {
+                self.forget(link);
+                self.links.fail(link, &reason, inbox);
             }
         }
+        true
+    }
+
+    /// Stops at the first that has anything, so that the program has it sooner.
+    #[inline]
+    fn read_favourites(&mut self, inbox: &mut dyn Inbox) -> bool {
+        for _ in 0..self.favourites.links().len() {
+            let link = self.favourites.links()[0];
+            self.favourites.take_turns();
+            if self.read(link, inbox) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn read_all(&mut self, inbox: &mut dyn Inbox, unwatched_too: bool) -> bool {
+        let mut establish = |socket, theirs| {
+            let (reader, writer) = (Reader::default(), Writer::new(theirs));
+            Ok(Stream { socket, reader, writer, written: false, watching_writable: false })
+        };
+        let mut happened = self.links.poll(inbox, &mut establish, &mut self.ready);
+        let is_unread = |link: &&LinkId| unwatched_too || !self.favourites.links().contains(link);
+        self.ready.extend(self.unwatched.iter().filter(is_unread));
+        while let Some(link) = self.ready.pop() {
+            happened |= self.read(link, inbox);
+        }
+        self.unwatched.retain(|&link| self.favourites.links().contains(&link) || !self.links.watch(link));
         happened
     }
 
-    fn are_links_unwatched(&self) -> bool {
-        self.direct_reads == READS_BEFORE_UNWATCHING
+    fn unwatch(&mut self) {
+        for &link in self.favourites.links() {
+            if let Some(stream) = self.links.channel(link).filter(|_| !self.unwatched.contains(&link)) {
+                stream.watching_writable = false;
+                self.links.unwatch(link);
+                self.unwatched.push(link);
+            }
+        }
     }
 
-    /// False if the kernel has no room for that at the moment.
-    fn watch_all(&mut self) -> bool {
-        let are_watched =
-            !self.are_links_unwatched() || self.known.iter().all(|&link| self.links.watch(link));
-        if are_watched {
-            self.direct_reads = 0;
-        }
-        are_watched
+    fn forget(&mut self, link: LinkId) {
+        self.favourites.forget(link);
+        self.unwatched.retain(|&other| other != link);
     }
 }
 
@@ -284,27 +296,20 @@ impl Interface for TcpInterface {
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox, effort: Effort) -> bool {
-        let mut happened = !self.written.is_empty() && self.write_out();
-        let are_few = self.known.len() <= MAX_READ_DIRECTLY;
-        if effort != Effort::Thorough && are_few {
-            return happened | self.read_directly(inbox);
+        let has_written = !self.written.is_empty() && self.write_out();
+        if effort == Effort::Thorough || self.favourites.links().is_empty() {
+            return has_written | self.read_all(inbox, true);
         }
-        if self.are_links_unwatched() && (are_few || !self.watch_all()) {
-            happened |= self.read_directly(inbox);
-        }
-        let mut establish = |socket, theirs| {
-            let (reader, writer) = (Reader::default(), Writer::new(theirs));
-            Ok(Stream { socket, reader, writer, known: false, written: false, watching_writable: false })
-        };
-        happened |= self.links.poll(inbox, &mut establish, &mut self.ready);
-        while let Some(link) = self.ready.pop() {
-            happened |= self.read(link, inbox);
-        }
-        happened
+        self.polls = self.polls.wrapping_add(1);
+        let are_others_due = self.polls.is_multiple_of(OTHERS_EVERY);
+        has_written | (are_others_due && self.read_all(inbox, false)) | self.read_favourites(inbox)
     }
 
     fn arm(&mut self) -> bool {
-        if !self.watch_all() {
+        self.has_slept = true;
+        // The kernel may have no room for one at the moment.
+        self.unwatched.retain(|&link| !self.links.watch(link));
+        if !self.unwatched.is_empty() {
             return false;
         }
         for &link in &self.written {
@@ -323,7 +328,7 @@ impl Interface for TcpInterface {
     }
 
     fn close(&mut self, link: LinkId) {
-        self.known.retain(|&other| other != link);
+        self.forget(link);
         self.written.retain(|&other| other != link);
         self.links.close(link);
     }
