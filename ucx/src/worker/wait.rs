@@ -30,6 +30,8 @@ const CROWDED_NAP_DIVISOR: u32 = 128;
 /// Spins between looks at the clock.
 const SPINS: u32 = 64;
 const LINGERING_POLLS: u32 = 32;
+/// Enough for the answer of a peer that is running.
+const CROWDED_LINGERING_POLLS: u64 = 3;
 
 #[derive(Clone, Copy)]
 pub enum Patience {
@@ -109,11 +111,18 @@ impl<'a> Driver<'a> {
     #[inline]
     pub fn step(&self, pacer: &mut Pacer) {
         pacer.quiet_polls += 1;
-        if self.poll(if self.crowded { Effort::Quick } else { Effort::Lingering })
+        if self.poll(self.effort(pacer.quiet_polls))
             || (self.has_spun_enough(pacer.quiet_polls) && self.give_way(pacer))
         {
             *pacer = Pacer::default();
         }
+    }
+
+    /// For a wait's poll of this number, from 1.
+    #[inline]
+    fn effort(&self, polls: u64) -> Effort {
+        let lingers = !self.crowded || (polls <= CROWDED_LINGERING_POLLS && seems_alone());
+        if lingers { Effort::Lingering } else { Effort::Quick }
     }
 
     /// In a crowd, only a thread whose neighbours sleep spins, and only for one round.
@@ -171,14 +180,14 @@ impl<'a> Driver<'a> {
     #[inline]
     fn spin(&self, condition: &mut impl FnMut() -> bool) -> Option<bool> {
         let mut happened = false;
-        for _ in 0..if self.crowded && !seems_alone() { 1 } else { SPINS } {
+        for polls in 1..=if self.crowded && !seems_alone() { 1 } else { SPINS } {
             if condition() {
                 return None;
             }
             // When the links are idle, the awaited event is a store to memory, and polling would delay it.
             match self.shared.is_watched() {
                 true => std::hint::spin_loop(),
-                false => happened |= self.poll(if self.crowded { Effort::Quick } else { Effort::Lingering }),
+                false => happened |= self.poll(self.effort(polls.into())),
             }
         }
         Some(happened)
