@@ -288,22 +288,17 @@ impl Interface for ShmInterface {
     }
 
     fn glance(&mut self, effort: Effort, pauses: u32) -> Glance<'_> {
-        let (looks, pauses) = if effort == Effort::Lingering && self.polled.len() == 1 {
-            (LINGERING_LOOKS, pauses)
-        } else {
-            (1, 0)
+        let is_stirring = |&&link: &&LinkId| !self.links.channel(link).is_some_and(Link::stays_silent);
+        let (link, looks, pauses) = match self.polled[..] {
+            [link] if effort == Effort::Lingering => (link, LINGERING_LOOKS, pauses),
+            [link] => (link, 1, 0),
+            _ => match self.polled.iter().find(is_stirring) {
+                Some(&link) => (link, 1, 0),
+                None => return Glance::Nothing,
+            },
         };
-        for &link in &self.polled {
-            let awake =
-                self.links.channel(link).filter(|channel| channel.idle_polls < Some(POLLS_BEFORE_DOZING));
-            let Some(channel) = awake else { return Glance::Unclear };
-            match channel.glance(link, looks, pauses) {
-                Glance::Nothing => {}
-                // SAFETY: the ring stays as it is while the interface is borrowed. Only the lifetime changes.
-                found => return unsafe { std::mem::transmute::<Glance<'_>, Glance<'_>>(found) },
-            }
-        }
-        Glance::Nothing
+        let Some(channel) = self.links.channel(link) else { return Glance::Unclear };
+        channel.glance(link, looks, pauses)
     }
 
     fn arm(&mut self) -> bool {

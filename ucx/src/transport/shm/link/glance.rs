@@ -2,6 +2,7 @@
 
 use super::Link;
 use crate::memory::RawBytes;
+use crate::transport::shm::POLLS_BEFORE_DOZING;
 use crate::transport::shm::annex::Annex;
 use crate::transport::shm::cache_lines::{Line, Streaming, claim_all, fetch_all};
 use crate::transport::shm::layout::{ANNEXED, INLINE, Ring};
@@ -10,19 +11,46 @@ use crate::transport::{Glance, LinkId};
 /// The processor follows a longer read by itself.
 const FETCHED_OF_ANNEX: usize = 1024;
 
+/// Inlined, it would be unrolled, at a cost to every glance.
+#[inline(never)]
+fn pause(turns: u32) {
+    (0..turns).for_each(|_| std::hint::spin_loop());
+}
+
+#[inline(always)]
+fn leave_to_poll(answer: Line) -> Glance<'static> {
+    answer.claim();
+    Glance::Unclear
+}
+
 impl Link {
+    /// One look. True if it has found nothing, and the link is not due to doze.
+    #[inline(always)]
+    pub fn stays_silent(&mut self) -> bool {
+        match (&self.incoming, &mut self.idle_polls) {
+            (Some((file, _)), Some(idle @ ..POLLS_BEFORE_DOZING))
+                if !self.consumer.sees_record(file.ring()) =>
+            {
+                *idle += 1;
+                true
+            }
+            _ => false,
+        }
+    }
+
     /// Looks at the ring so many times, which notices a frame sooner than whole polls would.
     ///
     /// The first look after an answer comes so many `pauses` late. No frame could be there sooner, and a look would
     /// take the cell from the peer, who has claimed it and is about to write.
     #[inline(always)]
     pub fn glance(&mut self, link: LinkId, mut looks: u32, pauses: u32) -> Glance<'_> {
-        let (Some((file, _)), Some(idle)) = (&self.incoming, &mut self.idle_polls) else {
+        let (Some((file, _)), Some(idle @ ..POLLS_BEFORE_DOZING)) = (&self.incoming, &mut self.idle_polls)
+        else {
             return Glance::Unclear;
         };
         let (ring, answer, sent) = (file.ring(), self.outlet.next_line(), self.outlet.parts().0.position());
         if pauses > 0 && self.answer_at.take_if(|at| *at < sent).is_some() {
-            (0..pauses).for_each(|_| std::hint::spin_loop());
+            pause(pauses);
             *idle += 1;
         }
         while !self.consumer.sees_record(ring) {
@@ -33,24 +61,27 @@ impl Link {
             std::hint::spin_loop();
         }
         match self.consumer.peek_cell(ring, INLINE) {
-            Some((cell, len)) if *idle > 0 && self.consumer.may_skip_report::<Ring>() => {
+            _ if *idle == 0 => leave_to_poll(answer),
+            Some((cell, len)) if self.consumer.may_skip_report::<Ring>() => {
                 (*idle, self.answer_at) = (0, Some(sent));
                 self.consumer.advance_cell();
                 // SAFETY: the body lies in that cell, which is not given back before the next report.
                 Glance::Lone(link, unsafe { RawBytes::new(ring.body(cell), len) }, answer)
             }
-            _ => self.take_longer(link, answer).unwrap_or_else(|| {
-                answer.claim();
-                Glance::Unclear
-            }),
+            _ => self.glance_at_longer(link, answer),
         }
     }
 
-    /// Takes the next record if it has ended a silence, lies in the ring or in an annex, and makes no report due. A
-    /// corrupt one is left for the poll to find.
     #[inline(never)]
-    fn take_longer<'a>(&mut self, link: LinkId, answer: Line) -> Option<Glance<'a>> {
-        let (file, chunks) = self.incoming.as_ref().filter(|_| self.idle_polls > Some(0))?;
+    fn glance_at_longer(&mut self, link: LinkId, answer: Line) -> Glance<'_> {
+        self.take_longer(link, answer).unwrap_or_else(|| leave_to_poll(answer))
+    }
+
+    /// Takes the next record if its frame lies in the ring or in an annex, and it makes no report due. A corrupt one is
+    /// left for the poll to find.
+    #[inline(always)]
+    fn take_longer(&mut self, link: LinkId, answer: Line) -> Option<Glance<'_>> {
+        let (file, chunks) = self.incoming.as_ref()?;
         let (ring, mut consumer) = (file.ring(), self.consumer);
         let record = consumer.peek(ring).ok()??;
         consumer.advance(record);
