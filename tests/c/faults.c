@@ -60,6 +60,12 @@ int main(int argc, char **argv) {
         if (me == 0) shmem_long_wait_until(&word, SHMEM_CMP_EQ, 1), printf("%ld\n", shmem_long_g(heap, pes - 1));
         return 0;
     }
+    ON("init-again-too-late") {
+        signal(SIGTERM, checkpoint);
+        shmem_finalize();
+        if (is_last) usleep(500000), shmem_init();
+        return 0;
+    }
     ON("exhausted") {
         CHECK(!shmem_malloc((size_t)1 << 40) && !shmem_calloc(SIZE_MAX / 2, 4) && shmem_malloc(8));
         return end();

@@ -25,6 +25,8 @@ fn ends_by_the_rules(launcher: &str) {
             "{outcome:?}"
         );
     }
+    let too_late = fault(launcher, "init-again-too-late").expect_status(1);
+    assert!(too_late.stderr.contains("culvert: "), "{too_late:?}");
     assert_ne!(fault(launcher, "kill").status, Some(0));
     let alone =
         on_login(launcher).args(["env", "GASNET_EXITTIMEOUT=1"]).arg(gasnet_client("exits", "ucx-par"));

@@ -411,10 +411,12 @@ impl Bootstrap for Launched {
         }
     }
 
-    fn announce_failure(&self, message: String, consequence: bool) {
+    fn announce_failure(&self, message: String, consequence: bool) -> bool {
         if self.news().closed {
-            return exit::complain(&message);
+            exit::complain(&message);
+            return false;
         }
         self.send(&if consequence { Message::Lost(message) } else { Message::Fail(message) });
+        true
     }
 }

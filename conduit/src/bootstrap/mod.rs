@@ -76,9 +76,11 @@ pub trait Bootstrap: Send + Sync {
     /// After that, waits until no rank needs this one. Async-signal-safe.
     fn await_dismissal(&self) {}
 
-    /// Has the job end with this message. A `consequence` gives way to its cause, if that is known.
-    fn announce_failure(&self, message: String, _consequence: bool) {
+    /// Has the job end with this message. A `consequence` gives way to its cause, if that is known. Returns whether
+    /// anybody is there to end it.
+    fn announce_failure(&self, message: String, _consequence: bool) -> bool {
         exit::complain(&message);
+        false
     }
 }
 
@@ -154,13 +156,14 @@ pub fn fail(call: &str, error: &Error) -> ! {
     }
     match launcher {
         Ok(launcher) => {
-            launcher.announce_failure(format!("rank {}: {call}: {error}", launcher.rank()), consequence);
-            if stays && launcher.size() > 1 {
+            let message = format!("rank {}: {call}: {error}", launcher.rank());
+            if launcher.announce_failure(message, consequence) && stays && launcher.size() > 1 {
                 exit::await_the_end();
             }
         }
         Err(_) => exit::complain(&format!("{call}: {error}")),
     }
+    exit::claim();
     exit::flush_and_exit(1)
 }
 
