@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use ucx::internal::Count;
 use ucx::{Draft, Region, Transfer};
 
+use crate::Rank;
 use crate::am::{CHANNEL, Inbox, Message, Route, Slot, Token};
 use crate::bootstrap::settings;
 use crate::directory::{Directory, Location, MAX_ENDPOINTS};
@@ -110,7 +111,7 @@ impl Endpoint {
     pub fn request(&self, to: impl Into<Location>, message: Message<'_>) -> Result<()> {
         let to = to.into();
         check_outside_handler().and(to.index())?;
-        if self.write_request(to, message) { Ok(()) } else { self.send_request(to, message, true) }
+        if self.write_any_request(to, message) { Ok(()) } else { self.send_request(to, message, true) }
     }
 
     /// Like [`request`](Self::request), after [`can_request_at_once`](Self::can_request_at_once) has said yes. If
@@ -118,7 +119,7 @@ impl Endpoint {
     #[doc(hidden)]
     pub fn request_at_once(&self, to: Location, message: Message<'_>) -> Result<()> {
         check_outside_handler().and(to.index())?;
-        if self.write_request(to, message) { Ok(()) } else { self.send_request(to, message, false) }
+        if self.write_any_request(to, message) { Ok(()) } else { self.send_request(to, message, false) }
     }
 
     #[cold]
@@ -135,14 +136,28 @@ impl Endpoint {
     #[doc(hidden)]
     #[inline(always)]
     pub fn write_request(&self, to: Location, message: Message<'_>) -> bool {
-        // The count only has to move, so a locked instruction would be waste.
-        let Some(left) = self.requests_before_poll.0.load(Ordering::Relaxed).checked_sub(1) else {
-            return false;
-        };
-        self.requests_before_poll.0.store(left, Ordering::Relaxed);
-        let Some(peer) = self.peers.get(to.rank as usize).and_then(OnceLock::get) else { return false };
+        let Some(peer) = self.count_request(to.rank) else { return false };
         message.is_self_contained()
             && peer.write(CHANNEL, message.header(Route { from: self.location(), to }), message.payload())
+    }
+
+    /// The same for a request of any length.
+    #[inline(always)]
+    fn write_any_request(&self, to: Location, message: Message<'_>) -> bool {
+        let Some(peer) = self.count_request(to.rank) else { return false };
+        let header = message.header(Route { from: self.location(), to });
+        message.is_self_contained()
+            && message.is_within_limits(self.max_medium())
+            && peer.write_longer(CHANNEL, header, message.payload())
+    }
+
+    /// The way to that rank, if there is one already and no poll is due.
+    #[inline(always)]
+    fn count_request(&self, to: Rank) -> Option<&ucx::Endpoint> {
+        // The count only has to move, so a locked instruction would be waste.
+        let left = self.requests_before_poll.0.load(Ordering::Relaxed).checked_sub(1)?;
+        self.requests_before_poll.0.store(left, Ordering::Relaxed);
+        self.peers.get(to as usize)?.get()
     }
 
     #[inline(never)]

@@ -126,11 +126,17 @@ impl<'a> Message<'a> {
 
     #[inline(always)]
     pub(crate) fn check(&self, max_medium: usize) -> Result<()> {
-        let limit = if self.category == Category::Long { MAX_LONG } else { max_medium };
-        match self.arguments.len() <= MAX_ARGUMENTS && self.payload.len() <= limit {
-            true => Ok(()),
-            false => Err(self.too_much(limit)),
-        }
+        if self.is_within_limits(max_medium) { Ok(()) } else { Err(self.too_much(self.limit(max_medium))) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_within_limits(&self, max_medium: usize) -> bool {
+        self.arguments.len() <= MAX_ARGUMENTS && self.payload.len() <= self.limit(max_medium)
+    }
+
+    #[inline(always)]
+    fn limit(&self, max_medium: usize) -> usize {
+        if self.category == Category::Long { MAX_LONG } else { max_medium }
     }
 
     #[cold]

@@ -1,14 +1,14 @@
 /* Active messages of every category, length and count of arguments, sent to the next rank. */
 #include "client.h"
 
-enum { SIXTEEN = 128, NONE, MEDIUM, LONG, ECHOED, COUNTED, IGNORED };
+enum { SIXTEEN = 128, NONE, MEDIUM, LONG, ECHOED, COUNTED, STREAMED, IGNORED };
 #define SEGMENT (4 << 20)
 #ifndef FLOOD
 #define FLOOD 60000
 #endif
 #define BOTH GEX_FLAG_AM_REQREP
 
-static volatile long answers, counted;
+static volatile long answers, counted, streamed;
 static char *source;
 
 static char pattern(size_t seed, size_t place) { return (char)(seed * 31 + place * 7 + place / 251); }
@@ -83,6 +83,18 @@ static void on_echoed(gex_Token_t token, gex_AM_Arg_t number) {
     CHECK(number == 3 * answers++);
 }
 
+/* Long runs of one length, which take one cell, several, or an annex, and then every length in turn. */
+static size_t streamed_size(int number) {
+    static const size_t runs[] = {24, 64, 200, 256, 512};
+    return number / 400 < (int)COUNT(runs) ? runs[number / 400] : (size_t)number % 513;
+}
+
+static void on_streamed(gex_Token_t token, void *payload, size_t size, gex_AM_Arg_t number) {
+    (void)token;
+    CHECK(number == streamed++ && size == streamed_size(number) && is_filled(payload, size));
+    CHECK(size == 0 || (uintptr_t)payload % 8 == 0);
+}
+
 static void on_ignored(gex_Token_t token) { (void)token; }
 
 static void await_answer(void) {
@@ -144,6 +156,16 @@ static void flood(void) {
     GASNET_BLOCKUNTIL(counted == MESSAGES && answers == MESSAGES / 3);
 }
 
+/* With no replies, and from every other rank, so that its target does nothing but receive. */
+static void stream(void) {
+    enum { MESSAGES = 3000 };
+    for (int number = 0; me % 2 == 0 && number < MESSAGES; number++) {
+        fill(source, streamed_size(number));
+        gex_AM_RequestMedium1(world, next, STREAMED, source, streamed_size(number), GEX_EVENT_NOW, 0, number);
+    }
+    if (previous % 2 == 0) GASNET_BLOCKUNTIL(streamed == MESSAGES);
+}
+
 /* A rank that only waits for accesses that cross a transport still runs its handlers. */
 static void handlers_run_in_waits(void) {
     void *mapped;
@@ -181,6 +203,7 @@ int main(void) {
         {LONG, (gex_AM_Fn_t)on_long, BOTH | GEX_FLAG_AM_LONG, 1, NULL, NULL},
         {ECHOED, (gex_AM_Fn_t)on_echoed, GEX_FLAG_AM_REPLY | GEX_FLAG_AM_SHORT, 1, NULL, NULL},
         {COUNTED, (gex_AM_Fn_t)on_counted, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_SHORT, 1, NULL, NULL},
+        {STREAMED, (gex_AM_Fn_t)on_streamed, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_MEDIUM, 1, NULL, NULL},
         {IGNORED, (gex_AM_Fn_t)on_ignored, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_SHORT, 0, NULL, NULL},
     };
     start(SEGMENT, handlers, COUNT(handlers));
@@ -200,6 +223,7 @@ int main(void) {
     if (most >= 9000) cancels();
     barrier();
     flood();
+    stream();
     handlers_run_in_waits();
     immediate();
     return finish();

@@ -18,7 +18,7 @@ use super::ports::{Ports, Wire};
 use super::requests::{RequestId, Requests};
 use crate::error::Error;
 use crate::memory::{Access, RawBytes, RawSource, Unpackable};
-use crate::transport::{Attributes, Cost, LinkId, MIN_ANNEX, Medium, Outlet, Registrar, Remote};
+use crate::transport::{Attributes, Cost, LinkId, Medium, Outlet, Registrar, Remote};
 use accesses::{FlushHabit, target_of};
 pub use replies::Reply;
 pub use staged::StagedAccess;
@@ -276,13 +276,13 @@ impl Lane {
         T: IntoBytes + Immutable + Copy,
     {
         let Some(wire) = self.wire() else { return false };
-        let has_left = match self.outlet.is_some() {
-            true => {
+        let has_left = match &self.outlet {
+            Some(outlet) => {
                 head.0 == frame::MESSAGE
-                    && payload.len() >= MIN_ANNEX
+                    && outlet.prefers_annex(payload.len())
                     && ports.send_annexed(wire, [head.raw(), header], payload)
             }
-            false => ports.append(wire, (head, (header, payload))),
+            None => ports.append(wire, (head, (header, payload))),
         };
         self.unconfirmed_messages |= has_left;
         has_left

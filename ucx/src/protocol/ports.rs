@@ -3,7 +3,7 @@
 use super::PeerId;
 use crate::memory::{Access, Compose, RawBytes, Span};
 use crate::transport::doorway::Doorway;
-use crate::transport::{Attributes, Interface, LinkId, Sent};
+use crate::transport::{Attributes, Interface, LinkId, Outlet, Sent};
 
 /// A link, with the index of its interface.
 #[derive(Clone, Copy)]
@@ -75,6 +75,14 @@ impl Ports {
         unsafe { frame.write(room.as_ptr()) };
         self.unpushed += FRAME_CHARGE + frame.size();
         true
+    }
+
+    /// Like `send`, with [`Outlet::write`].
+    #[inline(always)]
+    pub fn write(&mut self, outlet: &Outlet, frame: impl Compose) -> bool {
+        let accepted = outlet.write(frame);
+        self.unpushed += if accepted { FRAME_CHARGE + frame.size() } else { 0 };
+        accepted
     }
 
     /// Like `send`, with [`Interface::send_uncopied`].

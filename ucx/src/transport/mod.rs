@@ -37,7 +37,7 @@ use crate::logging::emit;
 use crate::memory::{Access, Action, ContextId, MemoryKind, RawBytes, RegionTable, Registration, Span};
 use crate::sys::random;
 pub use registrar::{Loan, Registrar};
-pub use shm::{Annex, Arrivals, Invitation, Line, MAX_SHORT, MIN_ANNEX, Outlet};
+pub use shm::{Annex, Arrivals, Invitation, Line, MAX_SHORT, Outlet};
 
 /// Every transport that carries frames carries them of this size.
 pub const MIN_FRAME: usize = 1024;

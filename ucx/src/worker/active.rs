@@ -41,6 +41,16 @@ impl Endpoint {
         write(self.shared(), self.peer(), (Class::Request, id), header, payload)
     }
 
+    /// Like [`write`](Self::write), for a message that takes any number of the ring's cells.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn write_longer(&self, id: u8, header: impl Compose, payload: &[u8]) -> bool {
+        self.shared().write(
+            #[inline(always)]
+            |engine| engine.write_longer_message(self.peer(), (Class::Request, id), header, payload),
+        )
+    }
+
     /// Like [`try_send`](Self::try_send), but runs handlers for a moment if the peer is about to make room.
     #[doc(hidden)]
     #[inline]

@@ -50,6 +50,19 @@ impl Engine {
         peer.write_message(&mut self.ports, self.epoch, to, header, payload.into())
     }
 
+    /// The same for one that takes any number of cells.
+    #[inline(always)]
+    pub fn write_longer_message(
+        &mut self,
+        id: PeerId,
+        to: (Class, u8),
+        header: impl Compose,
+        payload: &[u8],
+    ) -> bool {
+        let Some(peer) = self.peers.all.get_mut(id) else { return false };
+        peer.write_longer_message(&mut self.ports, self.epoch, to, header, payload.into())
+    }
+
     /// Sends an active message as one frame, if it can leave at once.
     #[inline(always)]
     pub fn try_message(&mut self, id: PeerId, to: (Class, u8), header: &[u8], payload: &[u8]) -> Attempt {

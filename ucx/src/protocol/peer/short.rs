@@ -10,7 +10,7 @@ use crate::protocol::choice::Hint;
 use crate::protocol::credit::{self, Class};
 use crate::protocol::frame::{self, Head, MessageHead};
 use crate::protocol::ports::Ports;
-use crate::transport::MAX_SHORT;
+use crate::transport::{MAX_SHORT, Outlet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attempt {
@@ -82,6 +82,41 @@ impl Peer {
         written
     }
 
+    /// The same for one that takes any number of cells.
+    #[inline(always)]
+    pub fn write_longer_message(
+        &mut self,
+        ports: &mut Ports,
+        epoch: Epoch,
+        (class, id): (Class, u8),
+        header: impl Compose,
+        payload: RawBytes<'_>,
+    ) -> bool {
+        if self.outlet.as_ref().is_none_or(|outlet| outlet.prefers_annex(payload.len()))
+            || header.size() > MAX_HEADER
+            || !self.is_clear_for(epoch, class, 1)
+        {
+            return false;
+        }
+        let head = Head(frame::MESSAGE, MessageHead::new(class as u8, id, header.size(), payload.len()));
+        let written = self.fill_cells(ports, (head, (header, payload)));
+        if written {
+            self.credits.spend(class, credit::price(class, header.size() + payload.len()));
+        }
+        written
+    }
+
+    /// False unless the main lane is a ring with cells that only have to be filled.
+    #[inline(always)]
+    fn fill_cells(&mut self, ports: &mut Ports, frame: impl Compose) -> bool {
+        let (Some(outlet), Some(lane)) = (&self.outlet, self.lanes.first_mut()) else { return false };
+        let written = ports.write(outlet, frame);
+        if written {
+            lane.note_message();
+        }
+        written
+    }
+
     /// For a frame of up to `MAX_SHORT` bytes. False unless the main lane is a ring with a cell that only has to be filled.
     #[inline(always)]
     fn fill_cell(&mut self, ports: &mut Ports, frame: impl Compose) -> bool {
@@ -109,6 +144,25 @@ impl Peer {
     /// The head comes in two parts, which stay in registers.
     #[inline(never)]
     fn send_frame<T>(
+        &mut self,
+        ports: &mut Ports,
+        kind: u8,
+        head: T,
+        header: &[u8],
+        bytes: RawBytes<'_>,
+    ) -> bool
+    where
+        T: IntoBytes + Immutable + Copy,
+    {
+        let suits_ring = |outlet: &Outlet| kind != frame::MESSAGE || !outlet.prefers_annex(bytes.len());
+        let frame = (Head(kind, head), (RawBytes::from(header), bytes));
+        (self.outlet.as_ref().is_some_and(suits_ring) && self.fill_cells(ports, frame))
+            || self.give_to_lane(ports, kind, head, header, bytes)
+    }
+
+    /// Inlined, its copy of the head would stall a sender that fills cells.
+    #[inline(never)]
+    fn give_to_lane<T>(
         &mut self,
         ports: &mut Ports,
         kind: u8,

@@ -4,7 +4,7 @@
 //! a sender that finds none free sends an ordinary frame. Those that a peer never gives back are lost to their sender.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::cache_lines::{Line, claim_all};
@@ -12,9 +12,17 @@ use super::layout::{ANNEXES, Chunks, Reference};
 use crate::memory::RawBytes;
 
 /// A shorter payload is copied in less time than an annex takes to give back.
-pub const MIN_ANNEX: usize = 256;
+const MIN_ANNEX: usize = 256;
+/// Up to this length, a stream is quicker in the ring, where its lines are adjacent and nothing is given back singly.
+const MAX_STREAMED: usize = 512;
 /// So many are used in turn, so that the oldest has usually come back some time before it is needed.
 const IN_TURN: usize = 4;
+
+/// Whether a payload of this length should go in an annex.
+#[inline(always)]
+pub fn suits(len: usize, follows_another: bool) -> bool {
+    len >= MIN_ANNEX && (len > MAX_STREAMED || !follows_another)
+}
 
 /// A sender's annexes.
 #[derive(Default)]
@@ -61,14 +69,18 @@ impl Annexes {
 
 /// An annex as its receiver has it. Dropping it gives it back.
 pub struct Annex {
-    chunks: Arc<Chunks>,
+    chunks: Rc<Chunks>,
     reference: Reference,
 }
+
+// SAFETY: an annex is made and dropped under the lock of the engine that has its link, and stays inside that engine
+// or in a batch that is given back to it.
+unsafe impl Send for Annex {}
 
 impl Annex {
     /// `None` if there is no such annex.
     #[inline]
-    pub(super) fn open(chunks: &Arc<Chunks>, reference @ [index, _, len]: Reference) -> Option<Self> {
+    pub(super) fn open(chunks: &Rc<Chunks>, reference @ [index, _, len]: Reference) -> Option<Self> {
         chunks.annex(index, len as usize).map(|_| Self { chunks: chunks.clone(), reference })
     }
 
@@ -98,7 +110,7 @@ mod tests {
 
     #[test]
     fn an_annex_keeps_its_bytes_until_it_is_dropped_and_hides_no_other() {
-        let chunks = Arc::new(Chunks::map(&shared_file::create("test", POOL_LEN).unwrap()).unwrap());
+        let chunks = Rc::new(Chunks::map(&shared_file::create("test", POOL_LEN).unwrap()).unwrap());
         let mut annexes = Annexes::default();
         let mut send = |byte| Annex::open(&chunks, annexes.fill(&chunks, [byte; 600][..].into())?);
         let mut kept = Vec::from_iter((0..=u8::MAX).map_while(&mut send));

@@ -1,11 +1,12 @@
 //! The frames in a ring, for one poll. The inbox runs the loop over them, so that a frame costs no indirect call.
 
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::annex::Annex;
 use super::cache_lines::{Streaming, claim_all, take_over};
 use super::layout::{ANNEXED, Chunks, INLINE, POOLED, Reference, Ring};
+use super::outlet::MAX_SHORT;
 use super::ring::{CELL, Consumer, Corrupt, Record, Word, Words};
 use crate::memory::RawBytes;
 use crate::transport::{Inbox, LinkId, Pace};
@@ -16,9 +17,11 @@ const CELLS_AHEAD: u64 = 8;
 
 pub struct Arrivals<'a> {
     pub(super) ring: Ring<'a>,
-    pub(super) chunks: &'a Arc<Chunks>,
+    pub(super) chunks: &'a Rc<Chunks>,
     pub(super) consumer: &'a mut Consumer,
     pub(super) streaming: Streaming,
+    /// How many frames of several cells have been taken.
+    pub(super) longer: u32,
     pub(super) is_corrupt: bool,
     pub(super) doorbell_due: bool,
     /// If not, every frame has to be taken now.
@@ -100,6 +103,7 @@ impl Arrivals<'_> {
                 (first..=first + (record.len / CELL) as u64).for_each(|position| ring.line(position).fetch());
             }
             let pace = take(frame);
+            self.longer += u32::from(record.len > MAX_SHORT);
             if self.streaming == Streaming::TakeOver {
                 // SAFETY: rings and pools are mapped for writing, and the frame has not been given back.
                 unsafe { take_over(frame) };
@@ -115,7 +119,7 @@ impl Arrivals<'_> {
         Ok(())
     }
 
-    /// The next frame, if it takes one cell. All [`MAX_SHORT`](super::MAX_SHORT) bytes from its start are readable.
+    /// The next frame, if it takes one cell. All [`MAX_SHORT`] bytes from its start are readable.
     #[inline(always)]
     pub fn peek_short(&self) -> Option<RawBytes<'_>> {
         let (cell, len) = self.consumer.peek_cell(self.ring, INLINE)?;

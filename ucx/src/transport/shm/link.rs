@@ -5,7 +5,7 @@ mod glance;
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -15,6 +15,7 @@ use rustix::process::{Pid, test_kill_process};
 use super::arrivals::Arrivals;
 use super::cache_lines::Streaming;
 use super::invitation::{self, Invitation};
+use super::lag::Lag;
 use super::layout::{ANNEXED, Chunks, MAX_INLINE, POOLED, Reference, RingFile};
 use super::outlet::{Outlet, Unpushed};
 use super::pool::{DRAFT_OFFSET, Pool};
@@ -27,8 +28,6 @@ use crate::transport::{Inbox, LinkId};
 /// A peer that has stopped must not hold the whole pool.
 const MAX_BORROWED: usize = 16;
 const RECLAIMED_AT_ONCE: usize = 8;
-/// A longer copy gets its lines sooner by itself.
-const MOST_CLAIMED_AHEAD: usize = 4 << 10;
 
 pub struct Link {
     socket: OwnedFd,
@@ -43,13 +42,17 @@ pub struct Link {
     /// The chunks in flight, each with the position at which it is free again.
     borrowed: VecDeque<(u64, u32)>,
     /// The peer's ring and pool, once their files have arrived.
-    incoming: Option<(RingFile, Arc<Chunks>)>,
+    incoming: Option<(RingFile, Rc<Chunks>)>,
     consumer: Consumer,
     /// If the last frame came alone, and no wait has followed an answer yet: where that answer goes.
     answer_at: Option<u64>,
+    lag: Lag,
     /// Polls since the last frame, while the link is among those that are polled.
     pub idle_polls: Option<u32>,
 }
+
+// SAFETY: the count of the peer's chunks is shared only with annexes, which stay with the same engine.
+unsafe impl Send for Link {}
 
 impl AsFd for Link {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -82,6 +85,7 @@ impl Link {
             incoming: None,
             consumer: Consumer::default(),
             answer_at: None,
+            lag: Lag::default(),
             idle_polls: None,
         };
         link.share_files(pool).map(|_| link)
@@ -212,6 +216,10 @@ impl Link {
         }
         pool.sent(chunk);
         self.borrowed.push_back((producer.publish(ring, slot, POOLED, size_of::<Reference>()), chunk));
+        if draft.is_none() && self.outlet.streaming() == Streaming::Prefetch && self.outlet.claims_ahead(len)
+        {
+            pool.claim_next(offset, len);
+        }
         true
     }
 
@@ -236,7 +244,7 @@ impl Link {
             gather(&front, body.add(size_of::<Reference>()));
         }
         producer.publish(ring, slot, ANNEXED, len);
-        if self.outlet.streaming() == Streaming::Claim && payload.len() <= MOST_CLAIMED_AHEAD {
+        if self.outlet.claims_ahead(payload.len()) {
             pool.annexes.claim_next(&pool.chunks, payload.len());
         }
         if producer.glance_at_consumer(ring) {
@@ -319,13 +327,17 @@ impl Link {
             chunks,
             consumer,
             streaming,
+            longer: 0,
             is_corrupt,
             doorbell_due,
             may_pause,
             after_silence,
         };
         arrivals.give_to(link, inbox);
-        let Arrivals { is_corrupt, doorbell_due, .. } = arrivals;
+        let Arrivals { is_corrupt, doorbell_due, longer, .. } = arrivals;
+        if longer > 0 {
+            self.lag.after_poll(longer, self.outlet.parts().0.position(), || self.consumer.sees_record(ring));
+        }
         if doorbell_due {
             self.ring_doorbell();
         }

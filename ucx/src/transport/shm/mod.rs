@@ -9,6 +9,7 @@ mod cache_lines;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod invitation;
+mod lag;
 mod layout;
 mod link;
 mod outlet;
@@ -28,7 +29,7 @@ use super::{
 };
 use crate::error::Result;
 use crate::memory::RawBytes;
-pub use annex::{Annex, MIN_ANNEX};
+pub use annex::Annex;
 pub use arrivals::Arrivals;
 pub use cache_lines::Line;
 use cache_lines::Streaming;
@@ -298,6 +299,9 @@ impl Interface for ShmInterface {
             },
         };
         let Some(channel) = self.links.channel(link) else { return Glance::Unclear };
+        if self.polled.len() == 1 {
+            channel.lag_behind_stream();
+        }
         channel.glance(link, looks, pauses)
     }
 

@@ -4,8 +4,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::annex;
 use super::cache_lines::{Line, Streaming};
-use super::layout::{INLINE, Ring, RingFile};
+use super::layout::{INLINE, MAX_INLINE, Ring, RingFile};
 use super::ring::{CELL, MARK, Producer, Slot};
 use crate::memory::Compose;
 use crate::transport::LinkId;
@@ -13,6 +14,8 @@ use crate::transport::LinkId;
 /// The longest frame that takes one cell.
 pub const MAX_SHORT: usize = CELL - MARK;
 const CELLS_AHEAD: u64 = 4;
+/// In a stream, a longer copy gets its lines sooner by itself.
+const MOST_CLAIMED_AHEAD: usize = 4 << 10;
 
 // In place of a link's id.
 const END_OF_LIST: LinkId = LinkId::MAX;
@@ -99,6 +102,17 @@ impl Outlet {
         }
     }
 
+    /// After a payload of this length outside the ring: whether to claim the lines that the next will take. Unless it is
+    /// in a stream, the sender would only wait meanwhile.
+    #[inline]
+    pub(super) fn claims_ahead(&self, len: usize) -> bool {
+        match self.0.streaming {
+            Streaming::Prefetch => len <= MOST_CLAIMED_AHEAD || !self.is_unpushed(),
+            Streaming::Claim => len <= MOST_CLAIMED_AHEAD,
+            Streaming::TakeOver => false,
+        }
+    }
+
     /// The peer watches this line. Claiming it when a frame has come lets that overlap with the work on the answer.
     #[inline(always)]
     pub(super) fn next_line(&self) -> Line {
@@ -117,9 +131,37 @@ impl Outlet {
         Some(FreeCell { outlet: self, ring, slot })
     }
 
+    /// Sends a frame of any number of cells as the interface would, unless that would take more than to fill them.
+    #[inline(always)]
+    pub fn write(&self, frame: impl Compose) -> bool {
+        let ((producer, ring), len) = (self.parts(), frame.size());
+        if len > MAX_INLINE || producer.sees_consumer_dozing(ring) {
+            return false;
+        }
+        let Some(slot) = producer.reserve(ring, len) else { return false };
+        self.note_unpushed(self.0.link.get());
+        // SAFETY: the slot has room for the frame.
+        unsafe { frame.write(ring.body(slot.cell)) };
+        self.publish(ring, slot, len);
+        self.claim_for_longer(ring, len);
+        true
+    }
+
+    /// Whether an active message's payload of this length had better go in an [`Annex`](super::Annex).
+    #[inline(always)]
+    pub fn prefers_annex(&self, len: usize) -> bool {
+        annex::suits(len, self.is_unpushed())
+    }
+
+    /// Whether the program has sent on it since it last polled, as it does in a stream.
+    #[inline(always)]
+    fn is_unpushed(&self) -> bool {
+        self.0.next_unpushed.get() != NOT_LISTED
+    }
+
     #[inline(always)]
     pub(super) fn note_unpushed(&self, link: LinkId) {
-        if self.0.next_unpushed.get() == NOT_LISTED {
+        if !self.is_unpushed() {
             self.0.next_unpushed.set(self.0.unpushed.0.replace(link));
         }
     }

@@ -4,8 +4,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
 use super::annex::Annexes;
+use super::cache_lines::claim_all;
 use super::layout::{CHUNK_LEN, CHUNKS, Chunks, MAX_FRAME, MAX_INLINE, POOL_LEN};
 use crate::error::Result;
+use crate::memory::RawBytes;
 use crate::sys::shared_file;
 
 /// Where a draft starts in its chunk. The head and the header of its frame go before it.
@@ -48,6 +50,14 @@ impl Pool {
 
     pub fn next_free(&self) -> Option<u32> {
         self.free.last().copied()
+    }
+
+    /// Claims the lines that the next frame will take, if it is like the last.
+    pub fn claim_next(&self, offset: usize, len: usize) {
+        if let Some(start) = self.next_free().and_then(|chunk| self.chunks.locate(chunk, offset, len)) {
+            // SAFETY: `locate` has checked the range.
+            claim_all(unsafe { RawBytes::new(start, len) });
+        }
     }
 
     /// The chunk of the sealed draft that starts there, if there is one.

@@ -10,6 +10,8 @@ use crate::transport::{Glance, LinkId};
 
 /// The processor follows a longer read by itself.
 const FETCHED_OF_ANNEX: usize = 1024;
+/// More would leave an Intel core no room for the lines that the handler wants first.
+const FETCHED_OF_LONGER: usize = 256;
 
 /// Inlined, it would be unrolled, at a cost to every glance.
 #[inline(never)]
@@ -36,6 +38,12 @@ impl Link {
             }
             _ => false,
         }
+    }
+
+    /// See [`Lag`](super::Lag). It would keep other links waiting, so it is for one that is polled alone.
+    #[inline(always)]
+    pub fn lag_behind_stream(&mut self) {
+        self.lag.before_look(|| self.outlet.parts().0.position());
     }
 
     /// Looks at the ring so many times, which notices a frame sooner than whole polls would.
@@ -94,9 +102,12 @@ impl Link {
             _ => return None,
         };
         let awaited = annex.as_ref().map_or(frame, |annex| annex.raw().front(FETCHED_OF_ANNEX));
-        match self.outlet.streaming() {
-            Streaming::Prefetch => fetch_all(awaited),
-            Streaming::TakeOver | Streaming::Claim => claim_all(awaited),
+        match (self.outlet.streaming(), &annex) {
+            (Streaming::Prefetch, Some(annex)) if annex.raw().len() > FETCHED_OF_ANNEX => {
+                fetch_all(awaited.front(FETCHED_OF_LONGER))
+            }
+            (Streaming::Prefetch, _) => fetch_all(awaited),
+            (Streaming::TakeOver | Streaming::Claim, _) => claim_all(awaited),
         }
         (self.consumer, self.idle_polls) = (consumer, Some(0));
         self.answer_at = Some(self.outlet.parts().0.position());
