@@ -101,6 +101,7 @@ macro_rules! for_any_peer {
             tags::{
                 a_message_goes_to_the_oldest_receive_whose_mask_lets_it_in,
                 a_receive_takes_the_oldest_message_that_its_mask_lets_in,
+                small_messages_that_wait_can_be_taken_in_any_order,
                 each_senders_messages_keep_their_order_across_protocols,
                 a_probe_leaves_a_message_and_a_claim_hides_it,
                 dropping_a_parcel_drops_the_message_and_frees_its_sender,

@@ -4,6 +4,7 @@ use super::buffers::{Shape, data};
 use super::duo::{CHOICES, Duo, EXACT, LONG, RENDEZVOUS, ZERO_COPY};
 use super::fixture::{Pair, Setup, contents};
 use super::protocols::{HINTS, TIMINGS};
+use crate::protocol::SMALL;
 use crate::{Error, Received, Scope};
 
 pub fn a_message_goes_to_the_oldest_receive_whose_mask_lets_it_in(setup: Setup) {
@@ -25,6 +26,21 @@ pub fn a_receive_takes_the_oldest_message_that_its_mask_lets_in(setup: Setup) {
         [(0x2f, 0xf0, 0x22, b"b"), (0x22, EXACT, 0x22, b"d"), (9, 0, 0x11, b"a"), (1, 1, 0x21, b"c")]
     {
         duo.expect(&mut duo.receive(tag, mask, 8), found, bytes);
+    }
+}
+
+pub fn small_messages_that_wait_can_be_taken_in_any_order(setup: Setup) {
+    let lengths = || (0..=SMALL).map(|len| (len as u64, len));
+    for taken_in_order in [0, 40, SMALL + 1] {
+        let duo = Duo::new(setup, None);
+        duo.catch_up(&duo.forth);
+        let _sends = Vec::from_iter(lengths().map(|(tag, len)| duo.send(tag, data(len, len))));
+        duo.linger();
+        let (first, rest) = (lengths().take(taken_in_order), Vec::from_iter(lengths().skip(taken_in_order)));
+        for (tag, len) in first.chain(rest.into_iter().rev()) {
+            duo.expect(&mut duo.receive(tag, EXACT, len), tag, data(len, len));
+        }
+        duo.assert_tidy();
     }
 }
 

@@ -38,3 +38,5 @@ pub const MAX_PARKED: usize = 64 << 10;
 
 /// A connection's slot in its worker's table.
 pub type PeerId = usize;
+#[cfg(test)]
+pub use tags::SMALL;

@@ -109,7 +109,7 @@ impl super::Endpoint {
         self.worker().shared().engine.lock().protocol_for(self.peer(), case, len)
     }
 
-    pub(crate) fn frame_limits(&self) -> [usize; 4] {
+    pub(crate) fn frame_limits(&self) -> [usize; 5] {
         self.worker().inspect(|engine| engine.frame_limits(self.peer()))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::protocol::choice::{Case, Protocol};
-use crate::protocol::tags::TINY;
+use crate::protocol::tags::{SMALL, TINY};
 use crate::protocol::{MAX_PARKED, PeerId};
 
 impl Engine {
@@ -16,9 +16,9 @@ impl Engine {
     }
 
     /// The lengths beyond which a message is framed or kept in another way.
-    pub fn frame_limits(&self, id: PeerId) -> [usize; 4] {
+    pub fn frame_limits(&self, id: PeerId) -> [usize; 5] {
         let peer = &self.peers.all[id];
-        [TINY, MAX_PARKED, peer.lanes[0].max_payload, peer.max_message_frame()]
+        [TINY, SMALL, MAX_PARKED, peer.lanes[0].max_payload, peer.max_message_frame()]
     }
 
     /// The requests whose outcome nobody has taken.

@@ -15,7 +15,7 @@ use crate::protocol::mailbox::Enclosure;
 use crate::protocol::peer::Peer;
 use crate::protocol::requests::Received;
 use crate::protocol::tag_queue::NodeId;
-use crate::protocol::tags::{Arrival, Body, Receive, TINY, Taker, check_fit};
+use crate::protocol::tags::{Arrival, Body, Receive, SMALL, Taker, check_fit};
 use crate::protocol::{MAX_HEADER, MAX_PARKED};
 use crate::transport::Annex;
 
@@ -109,11 +109,11 @@ fn take_bytes(bytes: &mut RawBytes<'_>, len: usize) -> Result<Vec<u8>, Violation
     if bytes.skip(len) == len { Ok(taken) } else { Err(SHORT) }
 }
 
-/// Without a receive, the messages after one of `len` bytes would be copied aside. For tiny ones that is cheaper than
+/// Without a receive, the messages after one of `len` bytes would be copied aside. For small ones that is cheaper than
 /// a pause, unless the program waits for the one that has just come.
 #[inline]
 pub fn wants_pause(out_of_receives: bool, is_awaited: bool, len: usize) -> bool {
-    out_of_receives && (is_awaited || len > TINY)
+    out_of_receives && (is_awaited || len > SMALL)
 }
 
 /// Checks an active message of which `body_len` bytes have come, and charges the peer for it.
@@ -193,11 +193,7 @@ impl Effects<'_> {
                 Err(error) => receive.fail(self.requests, error),
             },
             None => {
-                let body = if len <= TINY {
-                    Body::tiny(bytes)
-                } else {
-                    Body::Stored(Store::copy_of(bytes).ok_or(NO_MEMORY)?)
-                };
+                let body = Body::copy_of(bytes).ok_or(NO_MEMORY)?;
                 self.exchange.tags.keep(peer.id, tag, Arrival { len, claim: None, body });
             }
         }

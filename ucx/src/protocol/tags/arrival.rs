@@ -66,12 +66,16 @@ pub enum Taker {
 }
 
 impl Body {
+    /// `None` if there is no memory.
     #[inline]
-    pub fn tiny(bytes: RawBytes<'_>) -> Self {
+    pub fn copy_of(bytes: RawBytes<'_>) -> Option<Self> {
+        if bytes.len() > TINY {
+            return Store::copy_of(bytes).map(Self::Stored);
+        }
         let mut copy = [0; TINY];
-        // SAFETY: no more than the array's length is copied.
-        unsafe { bytes.front(TINY).copy_to(copy.as_mut_ptr()) };
-        Self::Tiny(copy)
+        // SAFETY: the array is long enough.
+        unsafe { bytes.copy_to(copy.as_mut_ptr()) };
+        Some(Self::Tiny(copy))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The common case of matching: contiguous receives and tiny messages that meet in the order they came.
+//! The common case of matching: contiguous receives and small messages that meet in the order they came.
 //!
 //! They wait in plain queues, of which only the first entry is looked at. Anything else first spills them
 //! into the queues that can be searched. So an entry is here only while its searchable queue is empty.
@@ -7,12 +7,14 @@ use std::collections::VecDeque;
 
 use zerocopy::FromZeros;
 
-use super::{Arrival, Body, Receive, TINY, Tags};
+use super::{Arrival, Body, Receive, Tags};
 use crate::memory::{RawBytes, Sink};
 use crate::protocol::credit::TAGGED_OVERHEAD;
 use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::Pattern;
 
+/// The longest message that waits here. With its tag and length it fills two cache lines.
+pub const SMALL: usize = 112;
 /// More than one read of a socket brings, even of empty messages.
 const MOST_MESSAGES: usize = 8192;
 
@@ -26,7 +28,7 @@ pub struct InOrder {
 #[derive(Default)]
 struct Messages {
     /// Made for the first message.
-    slots: Option<Box<[TinyMessage; MOST_MESSAGES]>>,
+    slots: Option<Box<[SmallMessage; MOST_MESSAGES]>>,
     taken: usize,
     added: usize,
 }
@@ -38,13 +40,13 @@ impl Messages {
     }
 
     #[inline]
-    fn front(&self) -> Option<&TinyMessage> {
+    fn front(&self) -> Option<&SmallMessage> {
         self.slots.as_ref().filter(|_| self.len() > 0).map(|slots| &slots[self.taken % MOST_MESSAGES])
     }
 
     /// There must be room.
     #[inline]
-    fn add(&mut self) -> &mut TinyMessage {
+    fn add(&mut self) -> &mut SmallMessage {
         // Starting over keeps a queue that is mostly short within a few pages.
         if self.len() == 0 {
             (self.taken, self.added) = (0, 0);
@@ -54,7 +56,7 @@ impl Messages {
     }
 
     #[cold]
-    fn empty_slots() -> Box<[TinyMessage; MOST_MESSAGES]> {
+    fn empty_slots() -> Box<[SmallMessage; MOST_MESSAGES]> {
         FromZeros::new_box_zeroed().expect("there is memory")
     }
 }
@@ -79,10 +81,10 @@ impl From<PlainReceive> for Receive {
 }
 
 #[derive(Clone, Copy, FromZeros)]
-struct TinyMessage {
+struct SmallMessage {
     tag: u64,
     len: usize,
-    bytes: [u8; TINY],
+    bytes: [u8; SMALL],
 }
 
 impl Tags {
@@ -104,7 +106,7 @@ impl Tags {
                 self.in_order.receives.push_back(PlainReceive { wanted, start, capacity, request });
                 Some(Begun::Pending(request))
             }
-            Some(&TinyMessage { tag, len, ref bytes })
+            Some(&SmallMessage { tag, len, ref bytes })
                 if wanted.matches(tag) && len <= capacity && self.held_back.is_empty() =>
             {
                 // SAFETY: the caller's promise, and the message fits.
@@ -139,7 +141,7 @@ impl Tags {
                 self.limit.note_match();
                 Some(receives.is_empty())
             }
-            None if len <= TINY
+            None if len <= SMALL
                 && messages.len() < MOST_MESSAGES
                 && self.posted.is_empty()
                 && self.arrivals.is_empty()
@@ -178,9 +180,10 @@ impl Tags {
 
     #[inline]
     pub(super) fn spill_messages(&mut self) {
-        while let Some(&TinyMessage { tag, len, bytes }) = self.in_order.messages.front() {
+        while let Some(&SmallMessage { tag, len, ref bytes }) = self.in_order.messages.front() {
+            let body = Body::copy_of(bytes[..len].into()).expect("there is memory");
+            let arrival = Arrival { len, claim: None, body };
             self.in_order.messages.taken += 1;
-            let arrival = Arrival { len, claim: None, body: Body::Tiny(bytes) };
             self.arrivals.push(Pattern::exactly(tag), (arrival, super::Charge::Limit));
         }
     }

@@ -11,8 +11,11 @@ use super::tag_queue::{NodeId, Pattern, TagQueue};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::memory::{RawSink, Store};
-pub use arrival::{Arrival, Body, Receive, TINY, Taker, check_fit};
+#[cfg(test)]
+pub use arrival::TINY;
+pub use arrival::{Arrival, Body, Receive, Taker, check_fit};
 use in_order::InOrder;
+pub use in_order::SMALL;
 use limit::Limit;
 
 /// Who pays for the room that a message takes.
