@@ -55,7 +55,12 @@ impl Board {
     }
 
     fn offset_of_departures(size: usize) -> usize {
-        size_of::<Gate>() + 2 * size * SMALL
+        Self::offset_of_rests(size) + 2 * size * SMALL
+    }
+
+    #[inline(always)]
+    fn offset_of_rests(size: usize) -> usize {
+        (size_of::<Gate>() + 2 * size * WORD).next_multiple_of(SMALL)
     }
 
     /// # Safety
@@ -97,13 +102,17 @@ impl Board {
 
     /// One word of a member's note. Even and odd barriers have notes of their own: when a member writes,
     /// all have finished reading the notes of two barriers ago. The first words of all notes come first, so
-    /// that a small team's share a cache line with the gate.
+    /// that a small team's share a cache line with the gate. The rest of each has a line to itself.
     #[inline]
     fn note(&self, barrier: u64, member: usize, word: usize) -> &AtomicU64 {
         assert!(member < self.size && word < SMALL / WORD);
-        let position = (word * self.size + member) * 2 + barrier as usize % 2;
+        let note = member * 2 + barrier as usize % 2;
+        let offset = match word {
+            0 => size_of::<Gate>() + note * WORD,
+            _ => Self::offset_of_rests(self.size) + note * SMALL + word * WORD,
+        };
         // SAFETY: the assertion keeps it within `bytes_for`.
-        unsafe { &*self.gate.add(1).cast::<AtomicU64>().add(position) }
+        unsafe { &*self.gate.byte_add(offset).cast::<AtomicU64>() }
     }
 
     /// The others can read it after the next barrier.
@@ -111,7 +120,8 @@ impl Board {
     pub fn write_note(&self, data: Block) {
         let (mut words, barrier) = (Note::default(), self.last_entered() + 1);
         words.block(data.len).copy_from(data);
-        for (word, &value) in words.0[..data.len.div_ceil(WORD)].iter().enumerate() {
+        // The gate's line comes last, so that it is still here for the arrival.
+        for (word, &value) in words.0[..data.len.div_ceil(WORD)].iter().enumerate().rev() {
             self.note(barrier, self.index, word).store(value, Relaxed);
         }
     }
