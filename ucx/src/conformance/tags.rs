@@ -34,12 +34,13 @@ pub fn small_messages_that_wait_can_be_taken_in_any_order(setup: Setup) {
     for taken_in_order in [0, 40, SMALL + 1] {
         let duo = Duo::new(setup, None);
         duo.catch_up(&duo.forth);
-        let _sends = Vec::from_iter(lengths().map(|(tag, len)| duo.send(tag, data(len, len))));
+        let mut sends = Vec::from_iter(lengths().map(|(tag, len)| duo.send(tag, data(len, len))));
         duo.linger();
         let (first, rest) = (lengths().take(taken_in_order), Vec::from_iter(lengths().skip(taken_in_order)));
         for (tag, len) in first.chain(rest.into_iter().rev()) {
             duo.expect(&mut duo.receive(tag, EXACT, len), tag, data(len, len));
         }
+        sends.iter_mut().for_each(|send| duo.succeed(send));
         duo.assert_tidy();
     }
 }
