@@ -30,10 +30,18 @@ pub trait Mesh {
     }
 
     async fn exchange(&self, to: usize, data: Block, from: usize, into: Block) -> Result<()> {
-        let sending = self.start_send(to, data).await?;
-        self.receive(from, into).await?;
-        self.finish_send(sending).await
+        exchange_in_steps(self, (to, data), (from, into)).await
     }
+}
+
+pub async fn exchange_in_steps(
+    mesh: &(impl Mesh + ?Sized),
+    (to, data): (usize, Block),
+    (from, into): (usize, Block),
+) -> Result<()> {
+    let sending = mesh.start_send(to, data).await?;
+    mesh.receive(from, into).await?;
+    mesh.finish_send(sending).await
 }
 
 pub fn powers_of_two_below(limit: usize) -> impl DoubleEndedIterator<Item = usize> {

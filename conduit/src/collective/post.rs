@@ -12,7 +12,7 @@ use ucx::Region;
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U32;
 
-use super::algorithms::Mesh;
+use super::algorithms::{self, Mesh};
 use super::block::Block;
 use super::members::Groups;
 use super::post_office::{HANDLER, Label, Parcel, Purpose, Route};
@@ -67,22 +67,20 @@ impl Post<'_> {
     }
 
     /// Repeats `attempt` until it gives something.
-    async fn until<T>(&self, attempt: impl FnMut() -> Option<T>) -> T {
-        self.until_as(InCollective::of(self.seat, self.turn), attempt).await
+    async fn until<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> T {
+        poll_fn(|_| self.poll_as(InCollective::of(self.seat, self.turn), &mut attempt)).await
     }
 
-    async fn until_as<T>(&self, awaited: impl Awaited + Copy, mut attempt: impl FnMut() -> Option<T>) -> T {
-        poll_fn(|_| {
-            let mut outcome = attempt();
-            if outcome.is_none() && self.seat.may_block.load(Relaxed) {
-                self.seat.ranks().wait_until(awaited, || {
-                    outcome = attempt();
-                    outcome.is_some()
-                });
-            }
-            outcome.map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
+    #[inline(always)]
+    fn poll_as<T>(&self, awaited: impl Awaited, mut attempt: impl FnMut() -> Option<T>) -> Poll<T> {
+        let mut outcome = attempt();
+        if outcome.is_none() && self.seat.may_block.load(Relaxed) {
+            self.seat.ranks().wait_until(awaited, || {
+                outcome = attempt();
+                outcome.is_some()
+            });
+        }
+        outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
     #[inline(always)]
@@ -98,13 +96,22 @@ impl Post<'_> {
     }
 
     async fn dispatch(&self, to: usize, purpose: Purpose, len: usize, payload: &[u8]) -> Result<()> {
-        let (label, rank) = (self.label(self.index, to, purpose, len), self.rank(to));
-        let endpoint = self.seat.ranks().endpoint(rank)?;
-        let attempt = || Some(endpoint.try_send(HANDLER, label.as_bytes(), payload));
-        let sent = self.until(|| attempt().filter(|sent| !matches!(sent, Ok(false)))).await;
+        self.until(|| self.try_dispatch(to, purpose, len, payload)).await
+    }
+
+    /// `None` while the receiver has no room.
+    fn try_dispatch(&self, to: usize, purpose: Purpose, len: usize, payload: &[u8]) -> Option<Result<()>> {
+        let (label, rank, ranks) =
+            (self.label(self.index, to, purpose, len), self.rank(to), self.seat.ranks());
+        let sent = ranks.endpoint(rank).and_then(|endpoint| {
+            endpoint.try_send(HANDLER, label.as_bytes(), payload).map_err(|error| Error::at(rank, error))
+        });
+        if matches!(sent, Ok(false)) {
+            return None;
+        }
         // Even a wait that is over at once lets buffered output out, and this step may be the last.
-        self.seat.ranks().worker.wait_until(|| true);
-        sent.map(drop).map_err(|error| Error::at(rank, error))
+        ranks.worker.wait_until(|| true);
+        Some(sent.map(drop))
     }
 
     #[cold]
@@ -118,19 +125,25 @@ impl Post<'_> {
 
     /// The payload of the next message from that member, unless it has gone to `place` already.
     async fn next(&self, from: usize, purpose: Purpose, len: usize, place: Option<Block>) -> Result<Vec<u8>> {
-        let expected = self.label(from, self.index, purpose, len);
-        let (office, suspicion) = (&self.seat.commons.office, Suspicion::default());
-        let _reservation = place.map(|place| office.reserve(expected, place));
+        let (expected, suspicion) = (self.label(from, self.index, purpose, len), Suspicion::default());
+        let _reservation = place.map(|place| self.seat.commons.office.reserve(expected, place));
+        poll_fn(|_| self.poll_next(from, &expected, &suspicion)).await
+    }
+
+    fn poll_next(&self, from: usize, expected: &Label, suspicion: &Suspicion) -> Poll<Result<Vec<u8>>> {
         let attempt = || match suspicion.dissenter.load(Relaxed) {
-            0 => office.collect(expected.route).map(Ok),
+            0 => self.seat.commons.office.collect(expected.route).map(Ok),
             member => Some(Err(self.dissent(member as usize - 1))),
         };
-        let Parcel { label, payload } =
-            self.until_as(Silence { post: self, from, suspicion: &suspicion }, attempt).await?;
-        if label == expected {
-            return Ok(payload);
-        }
-        Err(Error::Invalid(format!(
+        self.poll_as(Silence { post: self, from, suspicion }, attempt).map(|parcel| match parcel? {
+            Parcel { label, payload } if label == *expected => Ok(payload),
+            Parcel { label, .. } => Err(self.mismatch(from, expected, &label)),
+        })
+    }
+
+    #[cold]
+    fn mismatch(&self, from: usize, expected: &Label, label: &Label) -> Error {
+        Error::Invalid(format!(
             "this rank is in {}, the team's collective number {}, but rank {} sent {} bytes for another call, \
              its number {}; {ADVICE}",
             self.turn.signature,
@@ -138,7 +151,7 @@ impl Post<'_> {
             self.rank(from),
             label.len,
             label.sequence,
-        )))
+        ))
     }
 
     /// Gets the data that a member has offered.
@@ -223,7 +236,7 @@ impl Mesh for Post<'_> {
     async fn start_send(&self, to: usize, data: Block) -> Result<Option<Offer>> {
         if data.len <= MAX_EAGER {
             // SAFETY: the block is valid, and nobody may write a collective's source meanwhile.
-            let bytes = unsafe { std::slice::from_raw_parts(data.start, data.len) };
+            let bytes = unsafe { bytes_of(data) };
             return self.dispatch(to, Purpose::Data, data.len, bytes).await.map(|()| None);
         }
         // SAFETY: the block outlives the offer, and its receiver only reads.
@@ -239,15 +252,44 @@ impl Mesh for Post<'_> {
         }
     }
 
+    /// For short data that finds room this is a single future. Nested ones would take longer than the transport does.
+    async fn exchange(&self, to: usize, data: Block, from: usize, into: Block) -> Result<()> {
+        if data.len.max(into.len) < WORTH_RESERVING
+            // SAFETY: the block is valid, and nobody may write a collective's source meanwhile.
+            && let Some(sent) = self.try_dispatch(to, Purpose::Data, data.len, unsafe { bytes_of(data) })
+        {
+            sent?;
+            let (expected, suspicion) =
+                (self.label(from, self.index, Purpose::Data, into.len), Suspicion::default());
+            return poll_fn(|_| self.poll_next(from, &expected, &suspicion))
+                .await
+                .map(|payload| unpack(payload, into));
+        }
+        Box::pin(algorithms::exchange_in_steps(self, (to, data), (from, into))).await
+    }
+
     async fn receive(&self, from: usize, into: Block) -> Result<()> {
         let place = (WORTH_RESERVING..=MAX_EAGER).contains(&into.len).then_some(into);
-        let mut payload = self.next(from, Purpose::Data, into.len, place).await?;
+        let payload = self.next(from, Purpose::Data, into.len, place).await?;
         if into.len <= MAX_EAGER {
-            if !payload.is_empty() {
-                into.copy_from(Block { start: payload.as_mut_ptr(), len: payload.len() });
-            }
+            unpack(payload, into);
             return Ok(());
         }
         Box::pin(self.fetch(from, &payload, into)).await
+    }
+}
+
+/// # Safety
+/// The block must stay valid and unchanged while the slice is used.
+unsafe fn bytes_of<'a>(data: Block) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(data.start, data.len) }
+}
+
+/// A payload that has gone to its place already is empty.
+#[inline(always)]
+fn unpack(mut payload: Vec<u8>, into: Block) {
+    if !payload.is_empty() {
+        into.copy_from(Block { start: payload.as_mut_ptr(), len: payload.len() });
     }
 }
