@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < size_count; i++) {
         bytes = sizes[i];
         print_row(row_name("copy"), brief_median_ns(copy));
-        measure_tcp(row_name("tcp"), bytes);
+        measure_socket(row_name("tcp"), SOCK_STREAM, bytes, 0);
     }
     return 0;
 }

@@ -7,7 +7,7 @@ from .placement import at_usual_distance
 from .report import Report, figure
 from .session import Session, sides
 from .system import BENCH, Failure, call, quoted, say
-from .turns import Rows, Side, printing, rows
+from .turns import Rows, Side, medians, printing, rows
 
 
 def targets(session: Session, name: str) -> Rows:
@@ -15,12 +15,13 @@ def targets(session: Session, name: str) -> Rows:
     return {row: target for row, target in every.items() if row.startswith(tuple(session.rows) or "")}
 
 
-def floor(_: Session, report: Report) -> None:
+def floor(session: Session, report: Report) -> None:
     report.heading("floor, ns")
     command = compiled("cc", BENCH / "floor.c")
-    output = at_usual_distance(lambda: call(command))
-    say(output.rstrip())
-    report.table(["Row", "No library, ns"], [[f"`{row}`", figure(ns)] for row, ns in rows(output).items()])
+    runs = [rows(at_usual_distance(lambda: call(command))) for _ in range(session.runs)]
+    times = medians({row: [run[row] for run in runs] for row in runs[0]})
+    say("\n".join(f"{row} {ns:.2f}" for row, ns in times.items()))
+    report.table(["Row", "No library, ns"], [[f"`{row}`", figure(ns)] for row, ns in times.items()])
 
 
 def shmem(session: Session, report: Report) -> None:
