@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ucx::{Atomic, Config, Context, Error};
+use ucx::{Atomic, Config, Context, Error, Message};
 
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
@@ -38,6 +38,37 @@ fn forks() {
     a_child_neither_disturbs_its_parent_nor_hides_its_departure();
     TRANSPORTS.into_iter().for_each(a_child_can_use_a_new_context_but_not_an_inherited_one);
     TRANSPORTS.into_iter().for_each(a_child_does_not_hide_its_parents_crash);
+    a_child_that_returns_from_a_handler_leaves_the_payload_to_its_parent();
+}
+
+fn a_child_that_returns_from_a_handler_leaves_the_payload_to_its_parent() {
+    let context = context_for("shm");
+    let (origin, target) = (context.worker().unwrap(), context.worker().unwrap());
+    let (endpoint, (tell, told)) = (origin.connect(target.address()).unwrap(), std::sync::mpsc::channel());
+    let theirs = endpoint.clone();
+    let forking = move |message: &Message<'_>| {
+        // SAFETY: no other thread is in a test, and the child exits below.
+        let child = unsafe { libc::fork() };
+        if child > 0 {
+            let status = status_of(child);
+            // These would take the payload's place in shared memory, if the child had given that back.
+            (0..12).for_each(|_| theirs.send(2, b"", &[9; 1500]).unwrap());
+            tell.send((status, message.payload().unwrap() == [7; 1500])).unwrap();
+        }
+    };
+    target.set_handler(1, forking).and_then(|()| target.set_handler(2, |_| {})).unwrap();
+    for _ in 0..3 {
+        endpoint.send(2, b"", b"").and_then(|()| origin.drain()).unwrap();
+        target.progress();
+    }
+    endpoint.send(1, b"", &[7; 1500]).unwrap();
+    let mut outcome = None;
+    let wait = || target.wait_until(|| (outcome = told.try_recv().ok(), outcome.is_some()).1);
+    if catch_unwind(AssertUnwindSafe(wait)).is_err() {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(5) };
+    }
+    assert_eq!(outcome, Some((5 << 8, true)));
 }
 
 fn a_child_can_use_a_new_context_but_not_an_inherited_one(transport: &str) {

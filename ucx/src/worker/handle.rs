@@ -1,6 +1,7 @@
 //! The worker as the program holds it.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::time::Duration;
@@ -199,13 +200,15 @@ impl Worker {
 
     #[inline(always)]
     fn handle_mail(&self, mut engine: Guard<'_, Engine>, class: Class) -> Guard<'_, Engine> {
-        let batch = engine.take_mail(class);
+        // Its annexes may be given back only under the lock. That is refused to a child forked in a handler, whose
+        // parent may still be reading them.
+        let batch = ManuallyDrop::new(engine.take_mail(class));
         drop(engine);
         let panic = self.0.handlers.run(self, class, &batch);
         self.after_handlers(
             panic,
             #[inline(always)]
-            |engine| engine.handled(class, batch),
+            |engine| engine.handled(class, ManuallyDrop::into_inner(batch)),
         )
     }
 
