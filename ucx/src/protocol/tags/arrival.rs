@@ -54,7 +54,7 @@ pub enum Body {
     Arriving(Taker),
     /// It is still at the sender.
     Offered(Box<Terms>),
-    /// The connection failed before all of it had come.
+    /// The connection failed before all of it had come, or there was no memory to keep it in.
     Lost(Error),
 }
 

@@ -8,12 +8,13 @@ use std::collections::VecDeque;
 use zerocopy::FromZeros;
 
 use super::{Arrival, Body, Receive, Tags};
+use crate::error::Error;
 use crate::memory::{RawBytes, Sink};
 use crate::protocol::credit::TAGGED_OVERHEAD;
 use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::Pattern;
 
-/// The longest message that waits here. With its tag and length it fills two cache lines.
+/// The longest message that waits here. With its tag and length it takes 128 bytes.
 pub const SMALL: usize = 112;
 /// More than one read of a socket brings, even of empty messages.
 const MOST_MESSAGES: usize = 8192;
@@ -181,7 +182,9 @@ impl Tags {
     #[inline]
     pub(super) fn spill_messages(&mut self) {
         while let Some(&SmallMessage { tag, len, ref bytes }) = self.in_order.messages.front() {
-            let body = Body::copy_of(bytes[..len].into()).expect("there is memory");
+            let lost =
+                || Body::Lost(Error::System(format!("there was no memory for a message of {len} bytes")));
+            let body = Body::copy_of(bytes[..len].into()).unwrap_or_else(lost);
             let arrival = Arrival { len, claim: None, body };
             self.in_order.messages.taken += 1;
             self.arrivals.push(Pattern::exactly(tag), (arrival, super::Charge::Limit));
