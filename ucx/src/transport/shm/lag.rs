@@ -10,7 +10,7 @@ const LAG: Duration = Duration::from_micros(1);
 /// So many frames with no answer are a stream.
 const STREAM: u32 = 128;
 /// A lag that gathers fewer has gained nothing, and the sender may be waiting for this side.
-const WORTHWHILE: u32 = 6;
+const WORTHWHILE: u32 = 12;
 
 #[derive(Default)]
 pub struct Lag {
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn a_sender_that_waits_by_other_means_is_rarely_delayed() {
         assert!(lags(1, u64::MAX) <= 1000 / STREAM as usize);
-        assert!(lags(WORTHWHILE - 1, u64::MAX) < 50);
+        assert!(lags(WORTHWHILE - 1, u64::MAX) < 100);
     }
 
     #[test]
