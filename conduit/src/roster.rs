@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use ucx::internal::Quota;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -173,15 +173,13 @@ impl Roster {
         Ok(Self { barrier, places, cards, on_this_host, neighbours, crowded, samples })
     }
 
-    /// On a crowded host, moves this thread to its turn of the CPUs without binding it there. Sleepers tend to
-    /// wake on their waker's CPU, and the kernel is slow to part processes that keep yielding.
+    /// On a crowded host, moves this thread to its turn of the CPUs without binding it there. An exchange wakes all
+    /// ranks on the launcher's CPU, and the kernel is slow to part processes that keep yielding.
     pub fn spread_out(&self, own: Rank) {
         let Some(allowed) = self.crowded.then(|| sched_getaffinity(None).ok()).flatten() else { return };
         let turn = self.on_this_host.partition_point(|&rank| rank < own) % allowed.count().max(1) as usize;
-        let cpu = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(turn);
-        let Some(cpu) = cpu.filter(|&cpu| cpu != sched_getcpu()) else { return };
         let mut chosen = CpuSet::new();
-        chosen.set(cpu);
+        (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(turn).inspect(|&cpu| chosen.set(cpu));
         // If it is refused, the thread stays where it is.
         let _ = sched_setaffinity(None, &chosen).and_then(|()| sched_setaffinity(None, &allowed));
     }

@@ -206,7 +206,6 @@ impl Board {
         ranks.sleep(&awaited, &gate.bell, || self.is_over(barrier));
         gate.sleepers.fetch_sub(1, Relaxed);
         ranks.wait_until(awaited, || self.is_over(barrier));
-        ranks.roster.spread_out(ranks.own);
     }
 }
 
