@@ -12,7 +12,7 @@ use crate::Message;
 
 /// Every length round the ends of the first two cells, and both sides of the limits of rings and annexes.
 fn lengths() -> impl Iterator<Item = usize> {
-    (0..130).chain([255, 256, 1024, 1025, 2020, 2039, 2040, 2048, 4096, 4097, 20_000])
+    (0..130).chain([255, 256, 512, 513, 1024, 1025, 2020, 2039, 2040, 2048, 4096, 4097, 20_000])
 }
 
 /// Makes the connection, and has the target find it silent.
@@ -33,6 +33,21 @@ pub fn lone_messages_arrive_whole(setup: Setup) {
         pair.target.worker.progress();
         pair.endpoint.send(1, header, payload).unwrap();
         pair.origin.worker.wait_until(|| (pair.target.worker.progress(), received.count() > earlier).1);
+    }
+    assert!(received.wait_for(sent.len()) == sent);
+}
+
+/// A length may take one path when it is alone, and another right after a message.
+pub fn messages_right_after_a_lone_one_arrive_whole(setup: Setup) {
+    let pair = Pair::new(setup, 8);
+    let (received, mut sent) = (Received::collect(&pair.target.worker, 1), Vec::new());
+    for len in lengths().filter(|&len| len <= 4097) {
+        for place in 0..3 {
+            let (header, payload) = (pattern(len, place), pattern(place, len));
+            pair.endpoint.send(1, &header, &payload).unwrap();
+            sent.push((header, payload));
+        }
+        pair.target.worker.wait_until(|| (pair.origin.worker.progress(), received.count() == sent.len()).1);
     }
     assert!(received.wait_for(sent.len()) == sent);
 }

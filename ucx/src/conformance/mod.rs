@@ -79,6 +79,7 @@ macro_rules! for_any_peer {
             }
             lone::{
                 lone_messages_arrive_whole,
+                messages_right_after_a_lone_one_arrive_whole,
                 lone_tagged_messages_arrive_whole,
                 lone_messages_give_their_credit_back_even_after_a_panic,
                 no_message_overtakes_a_lone_one_whose_handler_polls,
