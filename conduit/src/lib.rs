@@ -40,6 +40,7 @@ mod background;
 // These three refer to each other.
 mod event;
 mod implicit;
+mod placement;
 mod ranks;
 
 mod window;

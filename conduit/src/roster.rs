@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity};
 use ucx::internal::Quota;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -13,6 +13,7 @@ use crate::barrier_kind::BarrierKind;
 use crate::bootstrap::control::Gathered;
 use crate::bootstrap::{Bootstrap, SpawnSettings, exit, settings};
 use crate::error::{Error, Result};
+use crate::placement;
 use crate::survey::Survey;
 
 ucx::variable_table! {
@@ -174,14 +175,11 @@ impl Roster {
     }
 
     /// On a crowded host, moves this thread to its turn of the CPUs without binding it there. An exchange wakes all
-    /// ranks on the launcher's CPU, and the kernel is slow to part processes that keep yielding.
+    /// ranks on the launcher's CPU.
     pub fn spread_out(&self, own: Rank) {
-        let Some(allowed) = self.crowded.then(|| sched_getaffinity(None).ok()).flatten() else { return };
-        let turn = self.on_this_host.partition_point(|&rank| rank < own) % allowed.count().max(1) as usize;
-        let mut chosen = CpuSet::new();
-        (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(turn).inspect(|&cpu| chosen.set(cpu));
-        // If it is refused, the thread stays where it is.
-        let _ = sched_setaffinity(None, &chosen).and_then(|()| sched_setaffinity(None, &allowed));
+        if self.crowded {
+            placement::move_to_turn(self.on_this_host.partition_point(|&rank| rank < own));
+        }
     }
 
     pub fn address(&self, rank: Rank) -> Result<&[u8]> {

@@ -111,7 +111,7 @@ pub mod internal {
     pub use crate::sys::shared_file::create as create_shared_file;
     pub use crate::sys::standard_streams::reserve as reserve_standard_streams;
     pub use crate::sys::thread::{NoSignals, spawn as spawn_service_thread};
-    pub use crate::sys::yielding::make_way;
+    pub use crate::sys::yielding::{make_way, yields_are_quick};
     pub use crate::transport::doorway::Dialler;
     pub use crate::transport::liveness::Liveness;
     pub use crate::transport::meeting::{Convener, attend};

@@ -10,12 +10,15 @@ use super::block::Block;
 use super::operator::Operator;
 use super::signature::{ADVICE, Signature};
 use crate::error::{Error, Result};
+use crate::placement::{self, Whereabouts};
 use crate::ranks::Ranks;
 use crate::stall::Awaited;
 
 /// Up to this many bytes go through the board itself, which saves a barrier.
 pub const SMALL: usize = 64;
 pub const WORD: usize = size_of::<u64>();
+/// A crowd looks at how it is spread over the CPUs once in so many barriers.
+const REVIEW_EVERY: u64 = 64;
 
 #[repr(C)]
 struct Gate {
@@ -27,7 +30,8 @@ struct Gate {
     bell: AtomicU32,
 }
 
-/// One member's view of a board: a [`Gate`], each member's notes, and a count of those who have left for good.
+/// One member's view of a board: a [`Gate`], each member's notes, a count of those who have left for good, and each
+/// member's whereabouts.
 ///
 /// Only the collective whose turn it is arrives or writes, and only when the last barrier is over.
 pub struct Board {
@@ -40,6 +44,8 @@ pub struct Board {
     passed: AtomicU64,
     /// What the gate's arrivals should be after the last barrier entered.
     goal: AtomicU64,
+    /// The members are all the ranks of a crowded host.
+    is_crowd: bool,
     birthplace: Birthplace,
 }
 
@@ -51,7 +57,11 @@ unsafe impl Sync for Board {}
 impl Board {
     /// A multiple of two cache lines, so that boards do not disturb each other.
     pub fn bytes_for(size: usize) -> usize {
-        (Self::offset_of_departures(size) + WORD).next_multiple_of(128)
+        (Self::offset_of_whereabouts(size) + size * size_of::<AtomicU32>()).next_multiple_of(128)
+    }
+
+    fn offset_of_whereabouts(size: usize) -> usize {
+        Self::offset_of_departures(size) + WORD
     }
 
     fn offset_of_departures(size: usize) -> usize {
@@ -66,7 +76,7 @@ impl Board {
     /// # Safety
     /// `start` must be aligned and valid for [`Self::bytes_for`] bytes until the board is dropped, zero
     /// at first, and used for nothing else.
-    pub unsafe fn new(start: *mut u8, index: usize, size: usize) -> Self {
+    pub unsafe fn new(start: *mut u8, index: usize, size: usize, is_crowd: bool) -> Self {
         Self {
             gate: start.cast(),
             index,
@@ -74,6 +84,7 @@ impl Board {
             entered: 0.into(),
             passed: 0.into(),
             goal: 0.into(),
+            is_crowd,
             birthplace: Birthplace::here(),
         }
     }
@@ -162,6 +173,9 @@ impl Board {
     pub fn arrive(&self, call: Signature) -> Result<Option<u64>> {
         let (gate, step) = (self.gate(), u64::from(call.digest()) << 32 | 1);
         let barrier = self.last_entered() + 1;
+        if self.is_crowd && barrier % REVIEW_EVERY < 2 {
+            self.review_placement(barrier);
+        }
         let goal = self.goal.load(Relaxed).wrapping_add(step.wrapping_mul(self.size as u64));
         let arrivals = gate.arrivals.fetch_add(step, SeqCst).wrapping_add(step);
         self.entered.store(barrier, Relaxed);
@@ -175,6 +189,25 @@ impl Board {
             gate.ring();
         }
         if arrivals == goal { Ok(None) } else { Err(disagreement(call)) }
+    }
+
+    /// Each member tells where it is before one barrier. Before the next all can read that, and one of them may move.
+    #[cold]
+    fn review_placement(&self, barrier: u64) {
+        // SAFETY: they lie within `bytes_for`, and are aligned as the word before them is.
+        let crowd: &[AtomicU32] = unsafe {
+            std::slice::from_raw_parts(
+                self.gate.byte_add(Self::offset_of_whereabouts(self.size)).cast(),
+                self.size,
+            )
+        };
+        if barrier.is_multiple_of(REVIEW_EVERY) {
+            return crowd[self.index].store(Whereabouts::of_this_thread().pack(), Relaxed);
+        }
+        let next = placement::next_move(crowd.iter().map(|word| Whereabouts::unpack(word.load(Relaxed))));
+        if let Some(next) = next.filter(|next| next.member == self.index) {
+            placement::move_to(next.cpu);
+        }
     }
 
     #[inline]

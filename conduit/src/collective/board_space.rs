@@ -15,6 +15,8 @@ pub struct BoardSpace {
     pub segment: Segment,
     /// Sorted by offset.
     loans: Mutex<Vec<Loan>>,
+    /// How many ranks this host has, if it is crowded.
+    crowd: Option<usize>,
 }
 
 struct Loan {
@@ -30,7 +32,8 @@ impl BoardSpace {
     pub fn new(ranks: &Arc<Ranks>) -> Result<Self> {
         let members = ranks.roster.neighbours.len();
         let segment = Segment::allocate(ranks, Board::bytes_for(members) + SPACE)?;
-        Ok(Self { segment, loans: Mutex::new(vec![Loan { offset: Self::WORLD, members }]) })
+        let crowd = ranks.roster.crowded.then_some(ranks.roster.on_this_host.len());
+        Ok(Self { segment, loans: Mutex::new(vec![Loan { offset: Self::WORLD, members }]), crowd })
     }
 
     /// The offset of a cleared board, if there is room. It comes back by itself when all members have left it,
@@ -58,7 +61,8 @@ impl BoardSpace {
     /// with this `index`. The board must be dropped before `self`.
     pub unsafe fn open(&self, leader: Rank, offset: usize, index: usize, size: usize) -> Result<Board> {
         let start = self.segment.at(leader)?.locate(offset, Board::bytes_for(size))?;
+        let is_crowd = self.crowd == Some(size);
         // SAFETY: the caller's promise.
-        Ok(unsafe { Board::new(start.expect("a neighbour's segment can be mapped"), index, size) })
+        Ok(unsafe { Board::new(start.expect("a neighbour's segment can be mapped"), index, size, is_crowd) })
     }
 }

@@ -59,6 +59,11 @@ pub fn seems_alone() -> bool {
     YIELDS_IN_VAIN.get() >= SIGNS_OF_SOLITUDE
 }
 
+/// Whether none of this thread's recent yields has met a process that computes.
+pub fn yields_are_quick() -> bool {
+    RECORD.get().credit >= MOST_CREDIT
+}
+
 /// Yields, unless that has been dear lately. Then it returns false, and the caller had better sleep.
 pub fn yield_if_cheap() -> bool {
     let (record, began) = (RECORD.get(), Instant::now());
