@@ -37,6 +37,19 @@ impl Block {
         start < other_end && other_start < end
     }
 
+    /// Where `inner` starts, if it lies within this block.
+    #[inline]
+    pub(super) fn offset_of(self, inner: Self) -> Option<usize> {
+        let offset = inner.start.addr().checked_sub(self.start.addr())?;
+        (offset <= self.len.checked_sub(inner.len)?).then_some(offset)
+    }
+
+    /// Consecutive parts of these lengths.
+    #[inline]
+    pub fn parts(self, lens: &[usize]) -> impl Iterator<Item = Self> {
+        lens.iter().scan(0, move |end, &len| Some(self.part(std::mem::replace(end, *end + len), len)))
+    }
+
     /// Consecutive parts of `len` bytes. The last may be shorter.
     pub(super) fn pieces(self, len: usize) -> impl Iterator<Item = Self> {
         (0..self.len).step_by(len).map(move |offset| self.part(offset, len.min(self.len - offset)))

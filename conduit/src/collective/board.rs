@@ -137,6 +137,17 @@ impl Board {
         }
     }
 
+    /// A note of one word.
+    #[inline]
+    pub fn write_word(&self, word: u64) {
+        self.note(self.last_entered() + 1, self.index, 0).store(word, Relaxed);
+    }
+
+    #[inline]
+    pub fn read_word(&self, member: usize) -> u64 {
+        self.note(self.last_entered(), member, 0).load(Relaxed)
+    }
+
     /// Copies what a member wrote before the last barrier.
     #[inline(always)]
     fn read_note(&self, member: usize, len: usize, into: &mut Note) -> Block {

@@ -2,6 +2,7 @@
 //!
 //! Each is written once, as an `async` function, and there is no runtime. A caller that waits polls it once
 //! and lets it block; otherwise it stands in its [`Seat`]'s queue, and is polled whenever the program polls.
+//! Those that only read neighbours' segments are a [`meeting`] instead.
 
 // Each module imports only those listed before it.
 mod operator;
@@ -38,6 +39,8 @@ mod call;
 
 mod at_once;
 
+mod meeting;
+
 mod on_board;
 
 mod levels;
@@ -45,6 +48,7 @@ mod levels;
 pub use at_once::AtOnce;
 pub use block::{Block, Row, Scratch};
 pub use board::SMALL;
+pub use meeting::Shared;
 pub use members::{Members, Stride};
 pub use operator::{Elementwise, Operator, Reduction};
 pub use post_office::PostOffice;

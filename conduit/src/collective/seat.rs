@@ -216,6 +216,12 @@ impl Seat {
         self.finish(turn, pin!(steps))
     }
 
+    /// Like [`run`](Self::run) for the first steps of a collective. Its turn goes on, unless they fail.
+    pub(super) fn begin<T>(&self, turn: Turn, steps: impl Future<Output = Result<T>>) -> Result<T> {
+        self.run_until(turn.number, None)?;
+        self.block_on(pin!(steps)).inspect_err(|_| self.end(turn))
+    }
+
     /// Takes a collective as far as it goes without waiting, and leaves the rest to the background.
     pub fn start(
         self: &Arc<Self>,
@@ -224,7 +230,7 @@ impl Seat {
     ) -> Result<Event> {
         let mut task = Task { turn, steps: Box::pin(steps) };
         if self.has_reached(turn.number)
-            && let Poll::Ready(outcome) = self.poll(turn, task.steps.as_mut(), false)
+            && let Some(outcome) = self.try_finish(&mut task)
         {
             return outcome.map(|()| Event::COMPLETE);
         }
@@ -248,21 +254,31 @@ impl Seat {
     }
 
     #[inline(always)]
-    fn poll<F: Future + ?Sized>(&self, turn: Turn, steps: Pin<&mut F>, may_block: bool) -> Poll<F::Output> {
+    fn poll<F: Future + ?Sized>(&self, steps: Pin<&mut F>, may_block: bool) -> Poll<F::Output> {
         self.may_block.store(may_block, Relaxed);
-        let outcome = steps.poll(&mut Context::from_waker(Waker::noop()));
-        if outcome.is_ready() {
-            self.end(turn);
+        steps.poll(&mut Context::from_waker(Waker::noop()))
+    }
+
+    #[inline(always)]
+    fn block_on<F: Future + ?Sized>(&self, steps: Pin<&mut F>) -> F::Output {
+        match self.poll(steps, true) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => unreachable!("a collective that may block waits by itself"),
         }
-        outcome
     }
 
     #[inline(always)]
     fn finish<F: Future + ?Sized>(&self, turn: Turn, steps: Pin<&mut F>) -> F::Output {
-        match self.poll(turn, steps, true) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => unreachable!("a collective that may block waits by itself"),
-        }
+        let outcome = self.block_on(steps);
+        self.end(turn);
+        outcome
+    }
+
+    /// The outcome, if the task ends without waiting.
+    fn try_finish(&self, task: &mut Task) -> Option<Result<()>> {
+        let Poll::Ready(outcome) = self.poll(task.steps.as_mut(), false) else { return None };
+        self.end(task.turn);
+        Some(outcome)
     }
 
     /// Runs the collectives before the turn with this number, or waits while another thread does. Only the
@@ -316,7 +332,7 @@ impl Seat {
     fn advance(self: &Arc<Self>) {
         self.queue.lock().is_on_agenda = false;
         while let Some(mut task) = self.take_due_before(u64::MAX) {
-            let Poll::Ready(outcome) = self.poll(task.turn, task.steps.as_mut(), false) else {
+            let Some(outcome) = self.try_finish(&mut task) else {
                 return self.enqueue(Some(task));
             };
             // The program may be waiting for something else, which would then never come.

@@ -62,16 +62,12 @@ impl Team {
         let own = unsafe { (self.own(source, len)?, self.own(target, len)?) };
         check_apart(own.0, own.1)?;
         let turn = self.seat.take_turn(Signature::rootless(kind, len))?;
-        self.seat.run(turn, async {
-            let call = self.seat.enter(turn).await?;
-            match call.sole_board().filter(|_| len > SMALL).zip(shared(source).zip(shared(target))) {
-                Some((board, (source, target))) => {
-                    let (sources, targets) = (self.all_mapped(source, len)?, self.all_mapped(target, len)?);
-                    call.scan_mapped(board, &sources, &targets, operator, inclusive).await
-                }
-                None => call.scan(own, operator, inclusive).await,
-            }
-        })
+        if let Some(both) = shared(source).zip(shared(target)).filter(|_| len > SMALL)
+            && let Some(meeting) = self.seat.meet(turn)?
+        {
+            return meeting.scan(both.into(), operator, inclusive);
+        }
+        self.seat.run(turn, async { self.seat.enter(turn).await?.scan(own, operator, inclusive).await })
     }
 
     /// Fills every member's `target` with the sources of all members, one after the other. Member `i` brings
@@ -91,21 +87,19 @@ impl Team {
         let len = total_len(lens.iter().fold(0, |sum, &len| usize::saturating_add(sum, len)), 1)?;
         // SAFETY: the caller's promise.
         let (source, whole) = unsafe { (Block::new(source, lens[self.seat.index]), self.own(target, len)?) };
-        let starts = || lens.iter().scan(0, |end, &len| Some((std::mem::replace(end, *end + len), len)));
-        let pieces = Vec::from_iter(starts().map(|(start, len)| whole.part(start, len)));
-        pieces[self.seat.index].copy_from(source);
         let turn = self.seat.take_turn(Signature::rootless(Kind::AllGather, len))?;
-        self.seat.run(turn, async {
-            let call = self.seat.enter(turn).await?;
-            match call.sole_board().filter(|_| lens.iter().any(|&len| len > SMALL)).zip(shared(target)) {
-                Some((board, target)) => {
-                    let wholes = self.all_mapped(target, len)?.into_iter().zip(starts());
-                    let origins = Vec::from_iter(wholes.map(|(whole, (start, len))| whole.part(start, len)));
-                    call.all_gather_mapped(board, &origins, &pieces).await
-                }
-                None => call.all_gather(pieces[self.seat.index], &pieces).await,
+        if lens.iter().all(|&len| len <= SMALL) {
+            if let Some(meeting) = self.seat.meet(turn)? {
+                return meeting.concatenate_notes(source, whole, lens);
             }
-        })
+        } else if let Some(target) = shared(target)
+            && let Some(meeting) = self.seat.meet(turn)?
+        {
+            return meeting.concatenate(source, target, whole, lens);
+        }
+        let pieces = Vec::from_iter(whole.parts(lens));
+        pieces[self.seat.index].copy_from(source);
+        self.run_all_gather(turn, pieces[self.seat.index], &pieces)
     }
 
     /// Like [`all_to_all`](Self::all_to_all), for blocks of `count` elements that are not adjacent. The source
@@ -131,23 +125,20 @@ impl Team {
         let own = unsafe { (self.own(source, source_len)?, self.own(target, extent(spacing.target_step)?)?) };
         let row = |block, step| Row { block, element_size: size, step };
         let turn = self.seat.take_turn(Signature::rootless(Kind::AllToAll, len))?;
+        let (own_source, own_target) = (row(own.0, spacing.source_step), row(own.1, spacing.target_step));
+        if let Some(source) = shared(source).filter(|_| !own.0.overlaps(own.1))
+            && let Some(meeting) = self.seat.meet(turn)?
+        {
+            return meeting.all_to_all_strided(source, own_source, own_target, count);
+        }
         self.seat.run(turn, async {
-            let (call, own_target) = (self.seat.enter(turn).await?, row(own.1, spacing.target_step));
-            match call.sole_board().filter(|_| !own.0.overlaps(own.1)).zip(shared(source)) {
-                Some((board, source)) => {
-                    let sources = self.all_mapped(source, source_len)?.into_iter();
-                    let sources = Vec::from_iter(sources.map(|block| row(block, spacing.source_step)));
-                    call.all_to_all_strided_mapped(board, &sources, own_target, count).await
-                }
-                None => {
-                    let mut scratch = [Scratch::new(len)?, Scratch::new(len)?];
-                    let [outgoing, incoming] = scratch.each_mut().map(Scratch::block);
-                    row(outgoing, size).copy_from(0, row(own.0, spacing.source_step), 0, elements);
-                    call.all_to_all(outgoing, incoming).await?;
-                    own_target.copy_from(0, row(incoming, size), 0, elements);
-                    Ok(())
-                }
-            }
+            let call = self.seat.enter(turn).await?;
+            let mut scratch = [Scratch::new(len)?, Scratch::new(len)?];
+            let [outgoing, incoming] = scratch.each_mut().map(Scratch::block);
+            row(outgoing, size).copy_from(0, own_source, 0, elements);
+            call.all_to_all(outgoing, incoming).await?;
+            own_target.copy_from(0, row(incoming, size), 0, elements);
+            Ok(())
         })
     }
 }

@@ -3,7 +3,7 @@
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Spacing, Team, check_apart, total_len};
-use crate::collective::{AtOnce, Block, Elementwise, Kind, Operator, SMALL, Signature, Turn};
+use crate::collective::{AtOnce, Block, Elementwise, Kind, Operator, SMALL, Shared, Signature, Turn};
 use crate::error::Result;
 use crate::segment::Segment;
 
@@ -53,15 +53,12 @@ impl Team {
         // SAFETY: the caller's promise.
         let data = unsafe { self.own(if self.seat.index == root { source } else { target }, len) }?;
         let turn = self.seat.take_turn(signature)?;
-        self.seat.run(turn, async {
-            let call = self.seat.enter(turn).await?;
-            match call.sole_board().filter(|_| len > SMALL).zip(shared(source)) {
-                Some((board, source)) => {
-                    call.broadcast_mapped(board, root, self.mapped(source, root, len)?, data).await
-                }
-                None => call.broadcast(root, data).await,
-            }
-        })
+        if let Some(source) = shared(source).filter(|_| len > SMALL)
+            && let Some(meeting) = self.seat.meet(turn)?
+        {
+            return meeting.broadcast(root, source, data);
+        }
+        self.seat.run(turn, async { self.seat.enter(turn).await?.broadcast(root, data).await })
     }
 
     /// Combines `count` elements of every member's `source` into every member's `target`. All members get the
@@ -97,16 +94,14 @@ impl Team {
         [(source, own_source), (target, own_target)]: [(Buffer<'_>, Block); 2],
         operator: &impl Operator,
     ) -> Result<()> {
-        self.seat.run(turn, async {
-            let call = self.seat.enter(turn).await?;
-            match call.sole_board().filter(|_| len > SMALL).zip(shared(source).zip(shared(target))) {
-                Some((board, (source, target))) => {
-                    let (sources, targets) = (self.all_mapped(source, len)?, self.all_mapped(target, len)?);
-                    call.reduce_mapped(board, &sources, &targets, operator).await
-                }
-                None => call.reduce_to_all(own_source, own_target, operator).await,
-            }
-        })
+        if let Some(both) = shared(source).zip(shared(target)).filter(|_| len > SMALL)
+            && let Some(meeting) = self.seat.meet(turn)?
+        {
+            return meeting.reduce(both.into(), operator);
+        }
+        let steps =
+            async { self.seat.enter(turn).await?.reduce_to_all(own_source, own_target, operator).await };
+        self.seat.run(turn, steps)
     }
 
     /// Copies block `j` of member `i`'s `source` to block `i` of member `j`'s `target`, for blocks of
@@ -124,15 +119,12 @@ impl Team {
             return unsafe { self.all_to_all_strided(source, target, 1, spacing) };
         }
         let turn = self.seat.take_turn(Signature::rootless(Kind::AllToAll, len))?;
-        self.seat.run(turn, async {
-            let call = self.seat.enter(turn).await?;
-            match call.sole_board().zip(shared(source)) {
-                Some((board, source)) => {
-                    call.all_to_all_mapped(board, &self.all_mapped(source, len)?, own_target).await
-                }
-                None => Box::pin(call.all_to_all(own_source, own_target)).await,
-            }
-        })
+        if let Some(source) = shared(source)
+            && let Some(meeting) = self.seat.meet(turn)?
+        {
+            return meeting.all_to_all(source, own_target);
+        }
+        self.seat.run(turn, async { self.seat.enter(turn).await?.all_to_all(own_source, own_target).await })
     }
 
     /// Gives every member the bytes of every member, which may differ in length.
@@ -161,11 +153,10 @@ impl Team {
         let (source, mut len) = (block(own.as_ptr(), own.len()), 0);
         let pieces = pieces.inspect(|piece| len += piece.len());
         let targets = Vec::from_iter(pieces.map(|piece| block(piece.as_mut_ptr(), piece.len())));
-        self.all_gather_blocks(source, &targets, len)
+        self.run_all_gather(self.seat.take_turn(Signature::rootless(Kind::AllGather, len))?, source, &targets)
     }
 
-    fn all_gather_blocks(&self, source: Block, targets: &[Block], len: usize) -> Result<()> {
-        let turn = self.seat.take_turn(Signature::rootless(Kind::AllGather, len))?;
+    pub(super) fn run_all_gather(&self, turn: Turn, source: Block, targets: &[Block]) -> Result<()> {
         self.seat.run(turn, async { self.seat.enter(turn).await?.all_gather(source, targets).await })
     }
 
@@ -175,29 +166,16 @@ impl Team {
     pub(super) unsafe fn own(&self, buffer: Buffer<'_>, len: usize) -> Result<Block> {
         match buffer {
             _ if len == 0 => Ok(Block::EMPTY),
-            Buffer::Symmetric(segment, offset) => self.mapped((segment, offset), self.seat.index, len),
+            Buffer::Symmetric(segment, offset) => self.seat.mapped((segment, offset), self.seat.index, len),
             // SAFETY: the caller's promise.
             Buffer::Private(start) => Ok(unsafe { Block::new(start, len) }),
         }
-    }
-
-    /// A buffer of this member, or a [`shared`] one of a neighbour.
-    #[inline(always)]
-    fn mapped(&self, (segment, offset): (&Segment, usize), member: usize, len: usize) -> Result<Block> {
-        let window = segment.at(self.seat.members.rank(member))?;
-        let start = window.locate(offset, len)?.expect("the segment can be mapped");
-        // SAFETY: `locate` checked the range, and the collective borrows the segment.
-        Ok(unsafe { Block::new(start, len) })
-    }
-
-    pub(super) fn all_mapped(&self, buffer: (&Segment, usize), len: usize) -> Result<Vec<Block>> {
-        (0..self.size() as usize).map(|member| self.mapped(buffer, member, len)).collect()
     }
 }
 
 /// The buffer, if neighbours can map it.
 #[inline]
-pub(super) fn shared(buffer: Buffer<'_>) -> Option<(&Segment, usize)> {
+pub(super) fn shared(buffer: Buffer<'_>) -> Option<Shared<'_>> {
     match buffer {
         Buffer::Symmetric(segment, offset) if segment.shared_everywhere => Some((segment, offset)),
         _ => None,

@@ -46,6 +46,18 @@ static void moves(long *dest, long *source, size_t count) {
     }
 }
 
+/* Each member's source lies elsewhere: in its place in dest, beyond dest, or in another kind of memory. */
+static void collects_from_anywhere(long *dest, long *other, size_t count) {
+    for (int turn = 0; turn < 3; turn++) {
+        long *sources[] = {dest + own * count, dest + size * count + own, other + own};
+        long *source = sources[(own + turn) % 3];
+        fill(dest, source, count, size * count - 1);
+        CHECK(!shmem_collect(team, dest, source, count));
+        memset(source, 0, source == sources[0] ? 0 : count * sizeof *source);
+        for (size_t i = 0; i < size * count; i++) CHECK(dest[i] == value(i / count, i % count));
+    }
+}
+
 /* Small enough for products to be exact. The imaginary part is lost on real types. */
 #define OPERAND(TYPE, MEMBER, INDEX) ((TYPE)(((MEMBER) * 5 + (INDEX)) % 3 + 1 + ((MEMBER) % 2) * I))
 
@@ -109,6 +121,8 @@ int main(void) {
             one_type(heap, heap, counts[i]);
             same_bits(heap, (double *)variable, counts[i]);
         }
+        for (size_t count = 1; team != SHMEM_TEAM_INVALID && count < MOST / 2; count *= 9)
+            collects_from_anywhere(heap, variable, count);
         if (which == 0) every_type(heap, variable, 9);
         shmem_sync_all();
     }
