@@ -23,6 +23,7 @@ mod scope;
 mod shared;
 mod stream;
 mod tagged;
+mod tether;
 mod transfer;
 mod wait;
 mod wake_up;

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 
 use super::handle::Worker;
 use super::handlers;
+use super::tether::Tether;
 use super::wait::Patience;
 use crate::error::{Error, Result};
 use crate::protocol::{Begun, Class, Received, RequestId, Started};
@@ -24,7 +25,7 @@ pub struct Request<T = ()> {
 }
 
 enum State {
-    Pending(Worker, RequestId),
+    Pending(Tether, RequestId),
     Done(Received),
     Failed(Box<Error>),
 }
@@ -34,7 +35,7 @@ const TAKEN: State = State::Done(Received::NOTHING);
 impl Request {
     #[inline]
     pub(super) fn one_sided(worker: &Worker, started: Started) -> Self {
-        let state = started.map_or(TAKEN, |id| State::Pending(worker.clone(), id));
+        let state = started.map_or(TAKEN, |id| State::Pending(Tether::new(worker), id));
         Self { state, runs_handlers: false, output: drop }
     }
 }
@@ -45,7 +46,7 @@ impl<T> Request<T> {
         let state = match begun {
             Begun::Done(received) => State::Done(received),
             Begun::Failed(error) => State::Failed(error),
-            Begun::Pending(id) => State::Pending(worker.clone(), id),
+            Begun::Pending(id) => State::Pending(Tether::new(worker), id),
         };
         Self { state, runs_handlers: true, output }
     }

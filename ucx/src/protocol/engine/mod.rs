@@ -53,6 +53,8 @@ pub struct Engine {
     read_address: AddressReader,
     /// The flushes that wait for messages to reach a lane. Each holds a reference to its peer.
     early_flushes: Vec<(PeerId, RequestId)>,
+    /// How many of the program's requests share one reference to the worker. It is here for the lock.
+    pub tethers: usize,
 }
 
 impl Engine {
@@ -80,6 +82,7 @@ impl Engine {
             epoch: 0,
             read_address,
             early_flushes: Vec::new(),
+            tethers: 0,
         })
     }
 
