@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::annex::Annex;
 use super::cache_lines::{Streaming, claim_all, take_over};
+use super::lag::LAGGED_LENS;
 use super::layout::{ANNEXED, Chunks, INLINE, POOLED, Reference, Ring};
-use super::outlet::MAX_SHORT;
 use super::ring::{CELL, Consumer, Corrupt, Record, Word, Words};
 use crate::memory::RawBytes;
 use crate::transport::{Inbox, LinkId, Pace};
@@ -20,7 +20,7 @@ pub struct Arrivals<'a> {
     pub(super) chunks: &'a Rc<Chunks>,
     pub(super) consumer: &'a mut Consumer,
     pub(super) streaming: Streaming,
-    /// How many frames of several cells have been taken.
+    /// How many frames have been taken that count towards a lag.
     pub(super) longer: u32,
     pub(super) is_corrupt: bool,
     pub(super) doorbell_due: bool,
@@ -103,7 +103,7 @@ impl Arrivals<'_> {
                 (first..=first + (record.len / CELL) as u64).for_each(|position| ring.line(position).fetch());
             }
             let pace = take(frame);
-            self.longer += u32::from(record.len > MAX_SHORT);
+            self.longer += u32::from(LAGGED_LENS.contains(&record.len));
             if self.streaming == Streaming::TakeOver {
                 // SAFETY: rings and pools are mapped for writing, and the frame has not been given back.
                 unsafe { take_over(frame) };

@@ -3,8 +3,13 @@
 //! One that is at its sender's heels takes each line away just before it is written, so that every frame costs the
 //! sender a crossing between the cores. Looking away for a moment lets the sender write many at its own speed.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
+use super::ring::{CELL, MARK};
+
+/// Frames of two to five cells. Longer ones would fill the ring meanwhile, and stop their sender.
+pub const LAGGED_LENS: RangeInclusive<usize> = CELL - MARK + 1..=5 * CELL - MARK;
 /// The most by which the end of a stream is delayed.
 const LAG: Duration = Duration::from_micros(1);
 /// So many frames with no answer are a stream.

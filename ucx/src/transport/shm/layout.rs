@@ -17,8 +17,8 @@ const APART: usize = 128;
 const RING_FILE_LEN: usize = RING_LEN + 3 * APART;
 pub const INVITATIONS: usize = CELL / size_of::<u64>();
 
-/// Longer frames go through the pool.
-pub const MAX_INLINE: usize = RING_LEN / 8;
+/// A payload of 2 KiB and its head. Longer frames go through the pool.
+pub const MAX_INLINE: usize = RING_LEN / 8 + 2 * CELL - MARK;
 /// Holds the longest active message that is parked, in one piece.
 pub const CHUNK_LEN: usize = 68 << 10;
 pub const MAX_FRAME: usize = CHUNK_LEN - CELL;
