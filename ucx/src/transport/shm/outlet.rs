@@ -108,7 +108,8 @@ impl Outlet {
     pub(super) fn claims_ahead(&self, len: usize) -> bool {
         match self.0.streaming {
             Streaming::Prefetch => len <= MOST_CLAIMED_AHEAD || !self.is_unpushed(),
-            Streaming::Claim => len <= MOST_CLAIMED_AHEAD,
+            // Zen 5 gains nothing beyond that length even so, and in a stream only up to half of it.
+            Streaming::Claim => len <= MOST_CLAIMED_AHEAD >> u32::from(self.is_unpushed()),
             Streaming::TakeOver => false,
         }
     }
