@@ -1,5 +1,5 @@
-/* Included before an example, for every library alike. PE 0 then prints the row "run": the time from the end
- * of shmem_init until all PEs have reached shmem_finalize. */
+/* Included before an example, for every library alike. PE 0 then prints the row "run": the time from a warm-up
+ * after shmem_init until all PEs have reached shmem_finalize. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 #include "timing.h"
+
+/* A virtual CPU that has been idle, as during a slow start-up, can compute a quarter faster for its first 0.1 s. */
+#define WARM_UP_NS 3e8
 
 static double program_started;
 
@@ -49,6 +52,7 @@ static void timed_init(void) {
     shmem_init();
     pin_rank(shmem_my_pe(), shmem_n_pes());
     prepare_collectives();
+    for (double began = now_ns(); now_ns() - began < WARM_UP_NS;) {}
     shmem_barrier_all();
     program_started = now_ns();
 }

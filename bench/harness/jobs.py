@@ -23,7 +23,7 @@ def _joined(name: str, members: Sequence[tuple[str, Side]]) -> Side:
 
 def programs(session: Session, report: Report) -> None:
     # Where the linker happens to put a program's own inner loop must not decide the comparison.
-    flags = f"-falign-loops=64 -include {quoted(BENCH / 'whole_program.h')}"
+    flags = f"-falign-loops=64 -falign-functions=64 -include {quoted(BENCH / 'whole_program.h')}"
 
     def example(name: str, transport: str) -> list[Side]:
         launches = session.libraries.shmem(BENCH.parent / f"examples/{name}.c", transport, heap="16M", flags=flags)
