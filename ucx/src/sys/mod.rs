@@ -13,6 +13,7 @@ pub mod poller;
 pub mod process;
 mod sanitizer;
 pub mod shared_file;
+pub mod spinning;
 pub mod standard_streams;
 pub mod thread;
 pub mod yielding;

@@ -10,6 +10,7 @@ use super::shared::{RESTING, Shared, bump};
 use super::{handlers, inquiry};
 use crate::protocol::{Begun, Engine, RequestId};
 use crate::sys::poller;
+use crate::sys::spinning::pause_for;
 use crate::sys::yielding::{seems_alone, yield_if_cheap};
 use crate::transport::Effort;
 
@@ -186,7 +187,8 @@ impl<'a> Driver<'a> {
             }
             // When the links are idle, the awaited event is a store to memory, and polling would delay it.
             match self.shared.is_watched() {
-                true => std::hint::spin_loop(),
+                true if pause_for(&mut *condition) => return None,
+                true => {}
                 false => happened |= self.poll(self.effort(polls.into())),
             }
         }

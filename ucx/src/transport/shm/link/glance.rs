@@ -2,6 +2,7 @@
 
 use super::Link;
 use crate::memory::RawBytes;
+use crate::sys::spinning::{pause_for, pauses_are_long};
 use crate::transport::shm::POLLS_BEFORE_DOZING;
 use crate::transport::shm::annex::Annex;
 use crate::transport::shm::cache_lines::{Line, Streaming, claim_all, fetch_all};
@@ -16,7 +17,7 @@ const FETCHED_OF_LONGER: usize = 256;
 /// Inlined, it would be unrolled, at a cost to every glance.
 #[inline(never)]
 fn pause(turns: u32) {
-    (0..turns).for_each(|_| std::hint::spin_loop());
+    (0..if pauses_are_long() { 1 } else { turns }).for_each(|_| std::hint::spin_loop());
 }
 
 #[inline(always)]
@@ -61,12 +62,13 @@ impl Link {
             pause(pauses);
             *idle += 1;
         }
-        while !self.consumer.sees_record(ring) {
+        let mut has_come = self.consumer.sees_record(ring);
+        while !has_come {
             (*idle, looks) = (*idle + 1, looks - 1);
             if looks == 0 {
                 return Glance::Nothing;
             }
-            std::hint::spin_loop();
+            has_come = pause_for(|| self.consumer.sees_record(ring));
         }
         match self.consumer.peek_cell(ring, INLINE) {
             _ if *idle == 0 => leave_to_poll(answer),
