@@ -188,10 +188,11 @@ impl Meeting<'_> {
         });
         self.board.write_word(offset as u64);
         self.pass()?;
-        for (member, piece) in whole.parts(lens).enumerate() {
+        let copied = whole.parts(lens).enumerate().try_for_each(|(member, piece)| {
             let origin = (segment, self.board.read_word(member) as usize);
-            piece.copy_from(self.seat.mapped(origin, member, piece.len)?);
-        }
-        self.pass()
+            self.seat.mapped(origin, member, piece.len).map(|origin| piece.copy_from(origin))
+        });
+        // Members that disagree about the lengths may fail alone, and must not leave the others waiting.
+        self.pass().and(copied)
     }
 }
