@@ -1,12 +1,14 @@
 //! Keeping a worker alive for a request, without the two locked instructions that a clone costs.
 //!
-//! Those wait for every store before them, and took a quarter of the time of a stream's receiver. So the thread that
+//! Those wait for every store before them, and so for the copy of the message that has just come. The thread that
 //! takes the engine's lock cheaply counts its tethers under that lock, and they all share one reference.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 use super::handle::Worker;
+use crate::protocol::Engine;
+use crate::sys::biased_lock::Guard;
 
 pub struct Tether {
     worker: ManuallyDrop<Worker>,
@@ -29,21 +31,29 @@ impl Tether {
     }
 }
 
-/// Returns whether it was the last. A forked child keeps what it has inherited.
+/// Returns whether it was the last.
 #[inline(always)]
-fn uncount(worker: &Worker) -> bool {
-    let shared = worker.shared();
-    shared.birthplace.is_here() && {
-        let mut engine = shared.engine.lock();
-        engine.tethers -= 1;
-        engine.tethers == 0
-    }
+fn uncount(mut engine: Guard<'_, Engine>) -> bool {
+    engine.tethers -= 1;
+    engine.tethers == 0
+}
+
+/// The same through the mutex, which another thread's last tether must not free while it is being unlocked. A forked
+/// child keeps what it has inherited.
+#[cold]
+fn uncount_slowly(worker: Worker) -> bool {
+    worker.shared().birthplace.is_here() && uncount(worker.shared().engine.lock())
 }
 
 impl Drop for Tether {
     #[inline(always)]
     fn drop(&mut self) {
-        if !self.is_counted || uncount(&self.worker) {
+        let is_last = !self.is_counted
+            || match self.shared().engine.lock_cheaply() {
+                Some(engine) => uncount(engine),
+                None => uncount_slowly(Worker::clone(self)),
+            };
+        if is_last {
             // SAFETY: the reference is this tether's alone by now, and the field is not used again.
             drop(unsafe { ManuallyDrop::take(&mut self.worker) });
         }
