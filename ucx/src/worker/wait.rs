@@ -180,16 +180,17 @@ impl<'a> Driver<'a> {
     /// One round of spinning. `None` if the condition held, or else whether anything happened.
     #[inline]
     fn spin(&self, condition: &mut impl FnMut() -> bool) -> Option<bool> {
-        let mut happened = false;
+        let (mut happened, mut has_just_asked) = (false, false);
         for polls in 1..=if self.crowded && !seems_alone() { 1 } else { SPINS } {
-            if condition() {
+            if !has_just_asked && condition() {
                 return None;
             }
             // When the links are idle, the awaited event is a store to memory, and polling would delay it.
-            match self.shared.is_watched() {
-                true if pause_for(&mut *condition) => return None,
-                true => {}
-                false => happened |= self.poll(self.effort(polls.into())),
+            has_just_asked = self.shared.is_watched();
+            if !has_just_asked {
+                happened |= self.poll(self.effort(polls.into()));
+            } else if pause_for(&mut *condition) {
+                return None;
             }
         }
         Some(happened)
