@@ -9,7 +9,7 @@ use zerocopy::FromZeros;
 
 use super::{Arrival, Body, Receive, Tags};
 use crate::error::Error;
-use crate::memory::{RawBytes, Sink};
+use crate::memory::{Compose, RawBytes, Sink};
 use crate::protocol::credit::TAGGED_OVERHEAD;
 use crate::protocol::requests::{Begun, Received, RequestId, Requests, Subject};
 use crate::protocol::tag_queue::Pattern;
@@ -111,7 +111,7 @@ impl Tags {
                 if wanted.matches(tag) && len <= capacity && self.held_back.is_empty() =>
             {
                 // SAFETY: the caller's promise, and the message fits.
-                unsafe { RawBytes::from(&bytes[..]).front(len).copy_to(start) };
+                unsafe { RawBytes::from(&bytes[..]).front(len).write(start) };
                 self.in_order.messages.taken += 1;
                 self.limit.memory -= len + TAGGED_OVERHEAD;
                 self.limit.note_match();
@@ -136,7 +136,7 @@ impl Tags {
                 if wanted.matches(tag) && len <= capacity =>
             {
                 // SAFETY: the promise that `post_in_order` was given, and the message fits.
-                unsafe { bytes.copy_to(start) };
+                unsafe { bytes.write(start) };
                 receives.pop_front();
                 requests.finish_receive(request, Received { tag, len });
                 self.limit.note_match();
@@ -151,7 +151,7 @@ impl Tags {
                 let message = messages.add();
                 (message.tag, message.len) = (tag, len);
                 // SAFETY: the message is no longer than the array.
-                unsafe { bytes.copy_to(message.bytes.as_mut_ptr()) };
+                unsafe { bytes.write(message.bytes.as_mut_ptr()) };
                 Some(false)
             }
             _ => None,
