@@ -106,8 +106,12 @@ unsafe impl<T: IntoBytes + Copy> Compose for Head<T> {
 
     #[inline(always)]
     unsafe fn write(self, target: *mut u8) {
+        // One load of both fields would have to wait for their two stores.
         // SAFETY: the caller's promise, and the head is packed.
-        unsafe { target.cast::<Self>().write(self) }
+        unsafe {
+            target.write(self.0);
+            target.add(1).cast::<T>().write_unaligned(self.1);
+        }
     }
 }
 

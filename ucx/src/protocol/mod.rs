@@ -23,6 +23,8 @@ mod tag_queue;
 mod tags;
 
 pub use credit::Class;
+#[cfg(test)]
+pub use credit::TAGGED_OVERHEAD;
 pub use engine::{Destination, Engine, Polled, Started};
 pub use lane::Extent;
 pub use mailbox::{Batch, Enclosure, Hand, Handed, Letter, Letters};

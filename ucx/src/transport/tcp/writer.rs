@@ -13,6 +13,9 @@ use crate::transport::handshake::Abilities;
 
 /// Output is written once this much has gathered.
 const BATCH: usize = 64 << 10;
+/// Or this many frames. Tiny messages would otherwise use up the default window of credit before any had left, and
+/// their sender would wait while they were read.
+const FRAMES_IN_BATCH: u32 = 2560;
 /// From this size, copying a frame costs about as much as a system call of its own.
 pub const UNCOPIED: usize = 16 << 10;
 
@@ -21,6 +24,8 @@ pub struct Writer {
     buffer: Vec<u8>,
     /// How much of `buffer` has left.
     gone: usize,
+    /// Those since the last write.
+    frames: u32,
     /// The socket took less than it was offered.
     congested: bool,
     /// Writing failed. The reader reports it, after the frames that had arrived.
@@ -56,7 +61,7 @@ impl Writer {
             }
             _ => {
                 self.append(prefix, parts, len);
-                if urgent || self.buffer.len() >= BATCH {
+                if urgent || self.ends_batch(self.buffer.len()) {
                     self.push(socket);
                 }
             }
@@ -68,9 +73,15 @@ impl Writer {
     #[inline(always)]
     pub fn room(&mut self, len: usize) -> Option<NonNull<u8>> {
         let (start, end) = (self.buffer.len(), self.buffer.len() + LENGTH_PREFIX + len);
-        if len >= UNCOPIED || end >= BATCH || end > self.buffer.capacity() || self.congested || self.broken {
+        if len >= UNCOPIED
+            || self.ends_batch(end)
+            || end > self.buffer.capacity()
+            || self.congested
+            || self.broken
+        {
             return None;
         }
+        self.frames += 1;
         // SAFETY: the capacity suffices, and the caller initialises what follows the prefix.
         unsafe {
             let prefix = NonNull::new_unchecked(self.buffer.as_mut_ptr().add(start));
@@ -80,9 +91,15 @@ impl Writer {
         }
     }
 
+    #[inline(always)]
+    fn ends_batch(&self, buffered: usize) -> bool {
+        buffered >= BATCH || self.frames >= FRAMES_IN_BATCH
+    }
+
     /// The parts have `len` bytes in all.
     #[inline(always)]
     fn append(&mut self, prefix: [u8; LENGTH_PREFIX], parts: &[RawBytes<'_>], len: usize) {
+        self.frames += 1;
         self.buffer.reserve(LENGTH_PREFIX + len);
         self.buffer.extend_from_slice(&prefix);
         for part in parts {
@@ -102,6 +119,7 @@ impl Writer {
     /// Writes the buffer and then `tail`, and keeps a copy of what the socket does not take. That copy is
     /// made only when the receiver is the slower side, and spares every caller from waiting.
     fn write(&mut self, socket: &OwnedFd, mut tail: RawBytes<'_>) -> bool {
+        self.frames = 0;
         let front = &self.buffer[self.gone..];
         let outcome = match tail.len() {
             0 => net::send(socket, front, SendFlags::NOSIGNAL),
@@ -149,6 +167,27 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
+
+    #[test]
+    fn tiny_frames_leave_before_they_have_used_up_the_default_credit() {
+        let ((ours, _theirs), mut writer) = (UnixStream::pair().unwrap(), Writer::default());
+        let socket = ours.into();
+        let mut is_held = |_: &usize| {
+            match writer.room(1) {
+                // SAFETY: there is room for one byte.
+                Some(room) => unsafe { room.write(0) },
+                None => _ = writer.send(&socket, &[[0][..].into()], false, UNCOPIED),
+            }
+            writer.holds_output()
+        };
+        let affordable = crate::Config::default().eager_window.0 / crate::protocol::TAGGED_OVERHEAD;
+        for _ in 0..2 {
+            assert!(
+                (affordable / 2..affordable * 3 / 4)
+                    .contains(&(0..affordable).take_while(&mut is_held).count())
+            );
+        }
+    }
 
     #[test]
     fn a_filler_goes_only_to_a_reader_that_skips_it() {
