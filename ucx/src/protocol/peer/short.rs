@@ -177,6 +177,10 @@ impl Peer {
         if self.outlet.is_none() {
             self.outlet = lane.outlet().cloned();
         }
+        // The sender of an active message polls instead, since its receiver may be waiting to answer.
+        if let Some(outlet) = self.outlet.as_ref().filter(|_| kind != frame::MESSAGE) {
+            outlet.await_room(size_of::<Head<T>>() + bytes.len());
+        }
         lane.try_message(ports, Head(kind, head), header.into(), bytes)
     }
 

@@ -16,6 +16,10 @@ pub const MAX_SHORT: usize = CELL - MARK;
 const CELLS_AHEAD: u64 = 4;
 /// In a stream, a longer copy gets its lines sooner by itself.
 const MOST_CLAIMED_AHEAD: usize = 4 << 10;
+/// About a microsecond, in which a receiver that is reading frees a quarter of the ring.
+const PAUSES_FOR_ROOM: u32 = 40;
+/// A receiver that computes, or is sending too, would have every wait be in vain.
+const SKIPPED_AFTER_VAIN_WAIT: u8 = 7;
 
 // In place of a link's id.
 const END_OF_LIST: LinkId = LinkId::MAX;
@@ -54,13 +58,22 @@ struct End {
     next_unpushed: Cell<LinkId>,
     /// Known once the outlet has been shared.
     link: Cell<LinkId>,
+    waits_to_skip: Cell<u8>,
 }
 
 impl Outlet {
     pub(super) fn new(file: RingFile, unpushed: &Unpushed) -> Self {
         let (producer, unpushed, next_unpushed) = (Producer::default(), unpushed.clone(), NOT_LISTED.into());
-        let streaming = Streaming::for_this_processor();
-        Self(Rc::new(End { file, producer, streaming, unpushed, next_unpushed, link: END_OF_LIST.into() }))
+        let (streaming, link) = (Streaming::for_this_processor(), END_OF_LIST.into());
+        Self(Rc::new(End {
+            file,
+            producer,
+            streaming,
+            unpushed,
+            next_unpushed,
+            link,
+            waits_to_skip: 0.into(),
+        }))
     }
 
     pub(super) fn share(&self, link: LinkId) -> Self {
@@ -148,6 +161,21 @@ impl Outlet {
         true
     }
 
+    /// Waits a moment if the ring is too full for a frame of this length. A sender that queued at once would slow
+    /// itself down, and leave the ring empty while it did.
+    pub fn await_room(&self, len: usize) {
+        let ((producer, ring), skips) = (self.parts(), &self.0.waits_to_skip);
+        let is_over = || producer.sees_consumer_dozing(ring) || producer.reserve(ring, len).is_some();
+        if len > MAX_INLINE || is_over() {
+            return;
+        }
+        if skips.get() > 0 {
+            skips.set(skips.get() - 1);
+        } else if !(0..PAUSES_FOR_ROOM).any(|_| (std::hint::spin_loop(), is_over()).1) {
+            skips.set(SKIPPED_AFTER_VAIN_WAIT);
+        }
+    }
+
     /// Whether an active message's payload of this length had better go in an [`Annex`](super::Annex).
     #[inline(always)]
     pub fn prefers_annex(&self, len: usize) -> bool {
@@ -190,4 +218,21 @@ impl FreeCell<'_> {
         unsafe { frame.write(self.ring.body(self.slot.cell)) };
         self.outlet.publish(self.ring, self.slot, frame.size());
     }
+}
+
+#[test]
+fn a_wait_for_room_ends_by_itself_and_after_a_vain_one_the_next_are_skipped() {
+    use super::ring::Consumer;
+    let outlet = Outlet::new(RingFile::create().unwrap().0, &Unpushed::new());
+    let (frame, mut consumer) = (crate::memory::RawBytes::from(&[7; 1000][..]), Consumer::default());
+    let skips_after_wait = || (outlet.await_room(frame.len()), outlet.0.waits_to_skip.get()).1;
+    assert_eq!(skips_after_wait(), 0);
+    let written = (0..100).take_while(|_| outlet.write(frame)).count();
+    assert_eq!([(); 9].map(|()| skips_after_wait()), [7, 6, 5, 4, 3, 2, 1, 0, 7]);
+    let ring = outlet.parts().1;
+    let read =
+        std::iter::from_fn(|| consumer.peek(ring).unwrap().map(|record| consumer.advance(record))).count();
+    consumer.report(ring, false);
+    assert_eq!((read, skips_after_wait()), (written, 7));
+    assert!(outlet.write(frame));
 }
