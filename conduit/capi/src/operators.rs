@@ -13,7 +13,7 @@ use crate::restrictions::while_reducing;
 pub type Function = unsafe extern "C" fn(left: *const u8, right: *mut u8, count: usize, data: *const c_void);
 
 pub enum Chosen {
-    BuiltIn(&'static dyn Operator),
+    BuiltIn { operator: &'static dyn Operator, size: usize },
     User { function: Function, data: *const c_void, size: usize, commutative: bool },
 }
 
@@ -73,7 +73,7 @@ impl Chosen {
                 function.ok_or_else(|| invalid("a user's operation needs a function, not NULL"))?;
             return Ok(Self::User { function, data, size, commutative: op == USER });
         }
-        built_in.map(Self::BuiltIn).ok_or_else(|| {
+        built_in.map(|operator| Self::BuiltIn { operator, size }).ok_or_else(|| {
             invalid(format!(
                 "the operation {op:#x} does not reduce GEX_DT_{name}; use GEX_OP_USER, or for numbers ADD, MULT, \
                  MIN or MAX, or for integers AND, OR or XOR"
@@ -85,10 +85,8 @@ impl Chosen {
 impl Operator for Chosen {
     #[inline]
     fn element_size(&self) -> usize {
-        match *self {
-            Self::BuiltIn(operator) => operator.element_size(),
-            Self::User { size, .. } => size,
-        }
+        let (Self::BuiltIn { size, .. } | Self::User { size, .. }) = *self;
+        size
     }
 
     fn is_commutative(&self) -> bool {
@@ -100,7 +98,7 @@ impl Operator for Chosen {
         // SAFETY: the caller vouches for the arrays, and the client for its function.
         unsafe {
             match *self {
-                Self::BuiltIn(operator) => operator.combine(left, right, count),
+                Self::BuiltIn { operator, .. } => operator.combine(left, right, count),
                 Self::User { function, data, commutative: true, .. } => {
                     while_reducing(|| function(right, left, count, data));
                 }

@@ -39,10 +39,7 @@ impl<'a> AtOnce<'a> {
 
     #[inline(always)]
     fn finish(self, target: Block, operator: &impl Operator) {
-        match target.len {
-            WORD => self.board.combine_notes(self.board.size, target.part(0, WORD), operator),
-            _ => self.board.combine_notes(self.board.size, target, operator),
-        }
+        combine(self.board, target, operator);
         self.seat.end(self.turn);
     }
 
@@ -66,12 +63,14 @@ impl<'a> AtOnce<'a> {
             self.finish(target, &operator);
             return Ok(Event::COMPLETE);
         }
-        let (seat, turn) = (self.seat.clone(), self.turn);
-        self.seat.leave(turn, async move {
-            // Entering waits for the last barrier, which is this reduction's.
-            let board = seat.enter(turn).await?.sole_board().expect("the reduction began on it");
-            board.combine_notes(board.size, target, &operator);
-            Ok(())
-        })
+        Ok(self.seat.leave(self.turn, move |board| combine(board, target, &operator)))
+    }
+}
+
+#[inline(always)]
+fn combine(board: &Board, target: Block, operator: &impl Operator) {
+    match target.len {
+        WORD => board.combine_notes(board.size, target.part(0, WORD), operator),
+        _ => board.combine_notes(board.size, target, operator),
     }
 }

@@ -91,7 +91,13 @@ struct Queue {
 
 struct Task {
     turn: Turn,
-    steps: Pin<Box<dyn Future<Output = Result<()>> + Send>>,
+    steps: Steps,
+}
+
+enum Steps {
+    Any(Pin<Box<dyn Future<Output = Result<()>> + Send>>),
+    /// What is left once the board's last barrier is over, and the seat, which must last until then.
+    Reading(Box<dyn Fn(&Board) + Send>, Arc<Seat>),
 }
 
 /// A collective's place in its team's order. It must be run or started.
@@ -228,7 +234,7 @@ impl Seat {
         turn: Turn,
         steps: impl Future<Output = Result<()>> + Send + 'static,
     ) -> Result<Event> {
-        let mut task = Task { turn, steps: Box::pin(steps) };
+        let mut task = Task { turn, steps: Steps::Any(Box::pin(steps)) };
         if self.has_reached(turn.number)
             && let Some(outcome) = self.try_finish(&mut task)
         {
@@ -237,13 +243,9 @@ impl Seat {
         Ok(self.queue_up(task))
     }
 
-    /// Leaves all of a collective to the background.
-    pub(super) fn leave(
-        self: &Arc<Self>,
-        turn: Turn,
-        steps: impl Future<Output = Result<()>> + Send + 'static,
-    ) -> Result<Event> {
-        Ok(self.queue_up(Task { turn, steps: Box::pin(steps) }))
+    /// For a collective that has arrived at the team's board: leaves the reading of the notes to the background.
+    pub(super) fn leave(self: &Arc<Self>, turn: Turn, read: impl Fn(&Board) + Send + 'static) -> Event {
+        self.queue_up(Task { turn, steps: Steps::Reading(Box::new(read), self.clone()) })
     }
 
     fn queue_up(self: &Arc<Self>, task: Task) -> Event {
@@ -276,9 +278,35 @@ impl Seat {
 
     /// The outcome, if the task ends without waiting.
     fn try_finish(&self, task: &mut Task) -> Option<Result<()>> {
-        let Poll::Ready(outcome) = self.poll(task.steps.as_mut(), false) else { return None };
+        let outcome = match &mut task.steps {
+            Steps::Any(steps) => self.poll(steps.as_mut(), false),
+            Steps::Reading(read, _) => match self.entered_board() {
+                board if board.is_over(board.last_entered()) => Poll::Ready(Ok(read(board))),
+                _ => Poll::Pending,
+            },
+        };
+        let Poll::Ready(outcome) = outcome else { return None };
         self.end(task.turn);
         Some(outcome)
+    }
+
+    fn finish_task(&self, Task { turn, steps }: Task) -> Result<()> {
+        match steps {
+            Steps::Any(mut steps) => self.finish(turn, steps.as_mut()),
+            Steps::Reading(read, seat) => {
+                // The others wait for whatever comes after the barrier.
+                drop(seat);
+                let board = self.entered_board();
+                board.wait(self.ranks(), || InCollective::of(self, turn), board.last_entered());
+                read(board);
+                self.end(turn);
+                Ok(())
+            }
+        }
+    }
+
+    fn entered_board(&self) -> &Board {
+        self.sole_board().expect("the collective began on it")
     }
 
     /// Runs the collectives before the turn with this number, or waits while another thread does. Only the
@@ -294,10 +322,11 @@ impl Seat {
                     due.is_some() || self.has_reached(number)
                 });
             }
-            if let Some(mut task) = due {
+            if let Some(task) = due {
                 ranks.background.underway.fetch_sub(1, Relaxed);
-                match self.finish(task.turn, task.steps.as_mut()) {
-                    Err(error) if awaited != Some(task.turn.number) => fail(UNAWAITED, &error),
+                let is_awaited = awaited == Some(task.turn.number);
+                match self.finish_task(task) {
+                    Err(error) if !is_awaited => fail(UNAWAITED, &error),
                     outcome => outcome?,
                 }
             }
@@ -374,20 +403,14 @@ struct OnBoard {
     barrier: u64,
 }
 
-impl OnBoard {
-    fn board(&self) -> &Board {
-        self.seat.sole_board().expect("the barrier began on it")
-    }
-}
-
 impl Underway for OnBoard {
     fn test(&mut self) -> Result<bool> {
-        Ok(self.seat.test(|| self.board().is_over(self.barrier)))
+        Ok(self.seat.test(|| self.seat.entered_board().is_over(self.barrier)))
     }
 
     fn wait(self: Box<Self>) -> Result<()> {
         let this = { *{ self } };
-        this.seat.wait_on(this.board(), this.barrier);
+        this.seat.wait_on(this.seat.entered_board(), this.barrier);
         Ok(())
     }
 }
