@@ -32,6 +32,11 @@ pub trait Mesh {
     async fn exchange(&self, to: usize, data: Block, from: usize, into: Block) -> Result<()> {
         exchange_in_steps(self, (to, data), (from, into)).await
     }
+
+    /// An exchange with a partner that calls this too.
+    async fn trade(&self, partner: usize, data: Block, into: Block) -> Result<()> {
+        self.exchange(partner, data, partner, into).await
+    }
 }
 
 pub async fn exchange_in_steps(

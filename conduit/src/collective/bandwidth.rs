@@ -99,7 +99,7 @@ pub async fn reduce_all(
         // What comes in goes straight to the target, if that is free and may be the left operand.
         let is_direct = kept.start != kept_operand.start && (!is_left || operator.is_commutative());
         let incoming = if is_direct { kept } else { scratch.block().part(0, kept.len) };
-        mesh.exchange(partner, given_operand, partner, incoming).await?;
+        mesh.trade(partner, given_operand, incoming).await?;
         if is_direct {
             kept.combine_with(kept_operand, operator);
         } else if is_left || operator.is_commutative() {
@@ -115,7 +115,7 @@ pub async fn reduce_all(
     // A team of one has had no round.
     part.copy_from(operand);
     for (partner, kept, given) in splits.into_iter().rev() {
-        mesh.exchange(partner, kept, partner, given).await?;
+        mesh.trade(partner, kept, given).await?;
     }
     if own < 2 * pairs {
         mesh.send(own + 1, target).await?;

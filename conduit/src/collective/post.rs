@@ -1,14 +1,15 @@
 //! The messages of one collective, over `ucx`.
 //!
 //! Data that fits in an active message is sent at once. For more, the sender offers a key and the receiver
-//! gets the data straight into its target, so that nothing large is ever buffered.
+//! gets the data straight into its target, so that nothing large is ever buffered. Partners that trade each put their
+//! data where the other asks for it, which takes half the steps.
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::Poll;
 
-use ucx::Region;
+use ucx::{Endpoint, Region, RemoteKey, Request};
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U32;
 
@@ -156,13 +157,41 @@ impl Post<'_> {
 
     /// Gets the data that a member has offered.
     async fn fetch(&self, from: usize, key: &[u8], into: Block) -> Result<()> {
-        let (ranks, rank) = (self.seat.ranks(), self.rank(from));
-        let (endpoint, key) = (ranks.endpoint(rank)?, ranks.context.unpack_key(key)?);
-        // SAFETY: the block is valid until the collective ends, and `Fetch` waits for the get before that.
-        let mut fetch =
-            Fetch(Event::new(rank, unsafe { endpoint.start_get(&key, 0, into.start, into.len) })?);
-        self.until(|| Some(fetch.0.test()).filter(|outcome| *outcome != Ok(false))).await?;
+        // SAFETY: the block is valid until the collective ends, and `access` waits for the get before that.
+        self.access(from, key, move |endpoint, key| unsafe {
+            endpoint.start_get(key, 0, { into }.start, into.len)
+        })
+        .await?;
         self.dispatch(from, Purpose::Receipt, into.len, &[]).await
+    }
+
+    async fn trade_by_puts(&self, partner: usize, data: Block, into: Block) -> Result<()> {
+        let ranks = self.seat.ranks();
+        // SAFETY: the block outlives the region, and only the partner uses it meanwhile.
+        let region = unsafe { ranks.context.register(into.start, into.len) }?;
+        self.dispatch(partner, Purpose::Request, into.len, region.key()).await?;
+        let key = self.next(partner, Purpose::Request, data.len, None).await?;
+        // SAFETY: the block is valid until the collective ends, and `access` waits for the put before that.
+        self.access(partner, &key, move |endpoint, key| unsafe {
+            endpoint.start_put(key, 0, { data }.start, data.len)
+        })
+        .await?;
+        ranks.worker.fence();
+        self.dispatch(partner, Purpose::Delivery, data.len, &[]).await?;
+        self.next(partner, Purpose::Delivery, into.len, None).await.map(drop)
+    }
+
+    /// Starts an access to a member's region, and waits until that has no more use for its local buffer.
+    async fn access(
+        &self,
+        member: usize,
+        key: &[u8],
+        start: impl FnOnce(&Endpoint, &RemoteKey) -> ucx::Result<Request>,
+    ) -> Result<()> {
+        let (ranks, rank) = (self.seat.ranks(), self.rank(member));
+        let key = ranks.context.unpack_key(key)?;
+        let mut access = Access(Event::new(rank, start(ranks.endpoint(rank)?, &key))?);
+        self.until(|| Some(access.0.test()).filter(|outcome| *outcome != Ok(false))).await.map(drop)
     }
 }
 
@@ -208,10 +237,10 @@ impl Awaited for Silence<'_> {
 /// Data on offer, and who is to fetch it.
 pub struct Offer(Region, usize);
 
-/// A get into a collective's target. If the collective is given up, the target must outlive the get.
-struct Fetch(Event);
+/// A put or a get. If the collective is given up, its buffers must outlive that.
+struct Access(Event);
 
-impl Drop for Fetch {
+impl Drop for Access {
     fn drop(&mut self) {
         // The outcome has been taken already, or nobody wants it.
         let _ = std::mem::replace(&mut self.0, Event::COMPLETE).wait();
@@ -266,6 +295,13 @@ impl Mesh for Post<'_> {
                 .map(|payload| unpack(payload, into));
         }
         Box::pin(algorithms::exchange_in_steps(self, (to, data), (from, into))).await
+    }
+
+    async fn trade(&self, partner: usize, data: Block, into: Block) -> Result<()> {
+        if data.len.min(into.len) <= MAX_EAGER {
+            return self.exchange(partner, data, partner, into).await;
+        }
+        Box::pin(self.trade_by_puts(partner, data, into)).await
     }
 
     async fn receive(&self, from: usize, into: Block) -> Result<()> {

@@ -32,6 +32,10 @@ pub enum Purpose {
     Receipt,
     /// The sender has long been waiting for the receiver. Nobody collects this.
     Reminder,
+    /// The key of the place where data is wanted.
+    Request,
+    /// Requested data has been put.
+    Delivery,
 }
 
 #[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes, Immutable)]
