@@ -34,25 +34,27 @@ pub struct Move {
     pub cpu: usize,
 }
 
-/// The move that evens the CPUs out most, if any does. All who see the same `crowd` find the same one.
+/// The move that evens the CPUs out most, if any does. All who see the same `crowd` find the same one. The
+/// ranks of a CPU take turns by `round`, since some may be bound to it.
 ///
 /// Only a CPU on which all are calm takes another rank. The kernel has its reasons for leaving the others emptier.
-pub fn next_move(crowd: impl Iterator<Item = Option<Whereabouts>>) -> Option<Move> {
+pub fn next_move(crowd: impl Iterator<Item = Option<Whereabouts>>, round: u64) -> Option<Move> {
     struct Load {
-        ranks: usize,
-        last_member: usize,
+        members: Vec<usize>,
         is_calm: bool,
     }
     let mut loads = BTreeMap::new();
     for (member, place) in crowd.enumerate() {
         let Whereabouts { cpu, is_calm } = place?;
-        let load = loads.entry(cpu).or_insert(Load { ranks: 0, last_member: member, is_calm });
-        *load = Load { ranks: load.ranks + 1, last_member: member, is_calm: load.is_calm && is_calm };
+        let load = loads.entry(cpu).or_insert(Load { members: Vec::new(), is_calm });
+        load.members.push(member);
+        load.is_calm &= is_calm;
     }
-    let fullest = loads.values().max_by_key(|load| load.ranks)?;
+    let fullest = &loads.values().max_by_key(|load| load.members.len())?.members;
     let (&cpu, emptiest) =
-        loads.iter().filter(|(_, load)| load.is_calm).min_by_key(|(_, load)| load.ranks)?;
-    (fullest.ranks >= emptiest.ranks + 2).then_some(Move { member: fullest.last_member, cpu: cpu as usize })
+        loads.iter().filter(|(_, load)| load.is_calm).min_by_key(|(_, load)| load.members.len())?;
+    let member = fullest[(round % fullest.len() as u64) as usize];
+    (fullest.len() >= emptiest.members.len() + 2).then_some(Move { member, cpu: cpu as usize })
 }
 
 /// Moves this thread to `cpu`, if it may run there, without binding it.
@@ -82,20 +84,29 @@ mod tests {
 
     /// A digit is a calm rank's CPU, a letter from `a` that of one beside a busy process, and `?` has not told.
     fn plan(crowd: &str) -> Option<(usize, usize)> {
+        plan_in_round(crowd, 0)
+    }
+
+    fn plan_in_round(crowd: &str, round: u64) -> Option<(usize, usize)> {
         let words = crowd.bytes().map(|place| match place {
             b'?' => 0,
             b'a'.. => Whereabouts { cpu: (place - b'a').into(), is_calm: false }.pack(),
             _ => Whereabouts { cpu: (place - b'0').into(), is_calm: true }.pack(),
         });
-        next_move(words.map(Whereabouts::unpack)).map(|Move { member, cpu }| (member, cpu))
+        next_move(words.map(Whereabouts::unpack), round).map(|Move { member, cpu }| (member, cpu))
     }
 
     #[test]
-    fn the_last_on_the_fullest_cpu_goes_to_the_emptiest() {
-        assert_eq!(plan("00010011"), Some((5, 1)));
+    fn one_on_the_fullest_cpu_goes_to_the_emptiest() {
+        assert_eq!(plan("00010011"), Some((0, 1)));
         assert_eq!(plan("7733337"), None);
-        assert_eq!(plan("77333357"), Some((5, 5)));
-        assert_eq!(plan("aaa1"), Some((2, 1)));
+        assert_eq!(plan("77333357"), Some((2, 5)));
+        assert_eq!(plan("aaa1"), Some((0, 1)));
+    }
+
+    #[test]
+    fn a_rank_that_cannot_move_is_not_asked_for_ever() {
+        assert_eq!([0, 1, 2, 3].map(|round| plan_in_round("0100", round).unwrap().0), [0, 2, 3, 0]);
     }
 
     #[test]
@@ -103,7 +114,7 @@ mod tests {
         for crowd in ["0000", "000b", "00001b", "0001?"] {
             assert_eq!(plan(crowd), None, "{crowd}");
         }
-        assert_eq!(plan("0000b22"), Some((3, 2)));
+        assert_eq!(plan("0000b22"), Some((0, 2)));
     }
 
     #[test]

@@ -215,7 +215,8 @@ impl Board {
         if barrier.is_multiple_of(REVIEW_EVERY) {
             return crowd[self.index].store(Whereabouts::of_this_thread().pack(), Relaxed);
         }
-        let next = placement::next_move(crowd.iter().map(|word| Whereabouts::unpack(word.load(Relaxed))));
+        let places = crowd.iter().map(|word| Whereabouts::unpack(word.load(Relaxed)));
+        let next = placement::next_move(places, barrier / REVIEW_EVERY);
         if let Some(next) = next.filter(|next| next.member == self.index) {
             placement::move_to(next.cpu);
         }
