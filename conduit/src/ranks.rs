@@ -17,8 +17,9 @@ use crate::roster::Roster;
 use crate::stall::{Awaited, Stall};
 use crate::survey::Survey;
 
-/// A sleeper on a futex wakes this often, to see whether its wait drags on.
-const NAP: Duration = Duration::from_millis(20);
+/// A sleeper on a futex wakes this often, to see whether its wait drags on. Each time takes some 30 µs from the ranks
+/// that work.
+const NAP: Duration = Duration::from_millis(50);
 /// After so long without a message, the next may take a little longer to be handled.
 const LULL: Duration = Duration::from_millis(10);
 

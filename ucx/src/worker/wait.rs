@@ -25,7 +25,7 @@ const ATTEND_EVERY: Duration = Duration::from_millis(10);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 const NAP_DIVISOR: u32 = 16;
 /// A message does wake a sleeper, unless another thread has taken it.
-const LONGEST_NAP_FOR_MESSAGE: Duration = Duration::from_millis(20);
+const LONGEST_NAP_FOR_MESSAGE: Duration = Duration::from_millis(50);
 /// Where many wait in a chain, their naps add up to the next wait.
 const CROWDED_NAP_DIVISOR: u32 = 128;
 /// Spins between looks at the clock.
@@ -256,7 +256,7 @@ impl<'a> Driver<'a> {
                     }
                     let nap = match patience {
                         Patience::ForMessage if self.shared.engine.lock().is_biased() => {
-                            (quiet / 4).min(LONGEST_NAP_FOR_MESSAGE)
+                            quiet.min(LONGEST_NAP_FOR_MESSAGE)
                         }
                         _ => self.nap(quiet),
                     };
