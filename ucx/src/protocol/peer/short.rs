@@ -228,6 +228,6 @@ impl Peer {
     #[inline(always)]
     fn is_clear_for(&self, epoch: Epoch, class: Class, credit: usize) -> bool {
         // A peer that is not busy has nothing waiting. One that has failed is busy until its lanes are gone.
-        !self.busy && self.order.is_calm(epoch) && self.credits.balance(class) >= credit
+        !self.busy && self.order.lets_frame_pass(epoch) && self.credits.balance(class) >= credit
     }
 }
