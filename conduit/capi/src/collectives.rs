@@ -21,7 +21,7 @@ fn check_given(name: &str, start: *const u8, len: usize) -> Result<()> {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gex_Coll_BarrierNB(tm: Option<&Tm>, _flags: Flags) -> Handle {
-    or_fail("gex_Coll_BarrierNB", || team_of(tm)?.start_barrier().map(Handle::of_collective))
+    or_fail("gex_Coll_BarrierNB", || team_of(tm)?.start_barrier()).into()
 }
 
 #[unsafe(no_mangle)]
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn gex_Coll_BroadcastNB(
         check_given("source", source, if team.index() == root { len } else { 0 })?;
         check_given("target", target, len)?;
         // SAFETY: the crate's contract.
-        unsafe { team.start_broadcast(root, source, target, len) }.map(Handle::of_collective)
+        unsafe { team.start_broadcast(root, source, target, len) }.map(Handle::from)
     })
 }
 
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn gex_Coll_ReduceToOneNB(
         check_given("source", source, size.saturating_mul(count))?;
         check_given("target", target, if team.index() == root { size.saturating_mul(count) } else { 0 })?;
         // SAFETY: the crate's contract.
-        unsafe { team.start_reduce(root, source, target, count, operator) }.map(Handle::of_collective)
+        unsafe { team.start_reduce(root, source, target, count, operator) }.map(Handle::from)
     })
 }
 
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn gex_Coll_ReduceToAllNB(
         check_given("source", source, size.saturating_mul(count))?;
         check_given("target", target, size.saturating_mul(count))?;
         // SAFETY: the crate's contract.
-        unsafe { team.start_reduce_all(source, target, count, operator) }.map(Handle::of_collective)
+        unsafe { team.start_reduce_all(source, target, count, operator) }.map(Handle::from)
     })
 }
 

@@ -22,8 +22,6 @@ struct Root {
     event: Event,
     /// The event does not know of the sources, which are free only when it is complete.
     holds_sources: bool,
-    /// Waiting for it runs handlers.
-    is_collective: bool,
 }
 
 // A leaf is tested like its root, but leaves the root as it is.
@@ -43,17 +41,10 @@ impl Handle {
 
     #[inline]
     pub fn new(event: Event, holds_sources: bool) -> Self {
-        Self::of(Root { event, holds_sources, is_collective: false })
-    }
-
-    #[inline]
-    pub fn of_collective(event: Event) -> Self {
-        Self::of(Root { event, holds_sources: false, is_collective: true })
-    }
-
-    #[inline]
-    fn of(root: Root) -> Self {
-        if root.event.is_complete() { Self::INVALID } else { Self(Box::into_raw(Box::new(root))) }
+        match event.is_complete() {
+            true => Self::INVALID,
+            false => Self(Box::into_raw(Box::new(Root { event, holds_sources }))),
+        }
     }
 
     pub fn leaf(self, category: u32) -> Self {
@@ -80,14 +71,14 @@ impl Handle {
         if mark == SOURCE_LEAF && !root.holds_sources { root.event.test_source() } else { root.event.test() }
     }
 
-    /// The root, unless this is a leaf.
+    /// The event, unless this is a leaf.
     ///
     /// # Safety
     /// As for `test`. A root is freed.
     #[inline]
-    unsafe fn take(self) -> Result<Option<Root>> {
+    unsafe fn take(self) -> Result<Option<Event>> {
         // SAFETY: the caller's promise.
-        Ok((self.mark()? == 0).then(|| *unsafe { Box::from_raw(self.0) }))
+        Ok((self.mark()? == 0).then(|| unsafe { Box::from_raw(self.0) }.event))
     }
 }
 
@@ -134,9 +125,8 @@ pub unsafe extern "C" fn culvert_gex_event_wait(handle: Handle) {
     or_fail(CALL, || unsafe {
         let job = polling_job()?;
         match handle.take()? {
-            Some(Root { event, is_collective: true, .. }) => event.wait()?,
             // Clients count on a loop of remote accesses to run their handlers.
-            Some(Root { event, .. }) => event.wait().map(|()| job.run_handlers())?,
+            Some(event) => event.wait().map(|()| job.run_handlers())?,
             None => job.wait_until(|| or_fail(CALL, || handle.test())),
         }
         Ok(())

@@ -181,6 +181,36 @@ static void sleepers_run_handlers(void) {
     }
 }
 
+static void await_without_polling(int sign) {
+    while (!__atomic_load_n(mine + sign, __ATOMIC_ACQUIRE)) gasnett_sched_yield();
+}
+
+/* Among neighbours a barrier can be over before the first to arrive waits for it. */
+static void a_wait_that_is_over_at_once_runs_handlers(void) {
+    enum { ARRIVED = 100, SENT };
+    gex_Rank_t neighbours, last = ranks - 1;
+    gex_System_QueryNbrhdInfo(NULL, &neighbours, NULL);
+    if (ranks == 1 || neighbours < ranks) return;
+    mine[ARRIVED] = mine[SENT] = 0;
+    barrier();
+    int before = pings, answers = pongs;
+    if (me == last) await_without_polling(ARRIVED);
+    gex_Event_t event = gex_Coll_BarrierNB(world, 0);
+    if (me == 0) {
+        gex_RMA_PutBlockingVal(world, last, segment_of(world, last) + ARRIVED, 1, 1, 0);
+        await_without_polling(SENT);
+        /* Idle links are left to the progress thread. */
+        gasnett_nsleep(200000000);
+    }
+    gex_Event_Wait(event);
+    if (me == last) {
+        gex_AM_RequestShort0(world, 0, PING, 0);
+        gex_RMA_PutBlockingVal(world, 0, segment_of(world, 0) + SENT, 1, 1, 0);
+        GASNET_BLOCKUNTIL(pongs > answers);
+    }
+    CHECK(me != 0 || pings > before);
+}
+
 static void barriers_order_puts(void) {
     for (uint64_t round = 1; round < 100; round++) {
         gex_RMA_PutBlockingVal(world, next, theirs + round % 2 * 8, round, 8, 0);
@@ -247,6 +277,7 @@ int main(void) {
     many_at_once(teams, COUNT(teams));
     polling_is_enough();
     sleepers_run_handlers();
+    a_wait_that_is_over_at_once_runs_handlers();
     barriers_order_puts();
     named_barriers();
     gatherings();

@@ -145,11 +145,12 @@ impl Worker {
     }
 
     /// For a caller that keeps sending: like [`progress`](Self::progress), but only if that costs no system call or
-    /// there are handlers to run anyway, so that its output still gathers.
+    /// there are handlers to run anyway, so that its output still gathers. While the progress thread watches, the links
+    /// are idle.
     #[doc(hidden)]
     pub fn progress_lazily(&self) {
         let engine = self.shared().engine.lock();
-        if engine.polls_cheaply() || handlers::are_due(&engine) {
+        if (!self.shared().is_watched() && engine.polls_cheaply()) || handlers::are_due(&engine) {
             drop(engine);
             self.poll_and_dispatch(Effort::Quick);
         }
