@@ -12,8 +12,10 @@ use crate::Rank;
 use crate::bootstrap::Bootstrap;
 use crate::error::{Error, Result};
 
-/// Releases that differ in these cannot be in one job.
-const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
+/// Releases that differ in these cannot be in one job. Raise the revision with any change to the messages or the shared
+/// memory of collectives.
+const RELEASE: &str =
+    concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"), " (revision 2)");
 
 /// The release follows it. Every release has to keep this form.
 #[derive(FromBytes, IntoBytes, Immutable)]

@@ -108,6 +108,34 @@ fn collectives_on_private_memory(job: &Job) -> Result<()> {
     Ok(())
 }
 
+/// Lengths whose halves are sent, put, or one of each.
+fn long_reductions(job: &Job) -> Result<()> {
+    let (rank, size) = (job.rank(), job.size());
+    let join = Elementwise::in_order(|a: [u32; 2], b| if a[1] == b[0] { [a[0], b[1]] } else { [0, 0] });
+    for count in [16_384, 16_385, 16_386, 32_769, 150_001] {
+        let mut spans = Vec::from_iter((0..count).map(|index| [index + rank, index + rank + 1]));
+        job.world().reduce_slice(&mut spans, &join)?;
+        assert!(spans.into_iter().eq((0..count).map(|index| [index, index + size])), "{count}");
+    }
+    Ok(())
+}
+
+/// Rank 0 looks for more bytes than rank 1's segment has, and fails alone.
+fn concatenation_of_other_lengths(job: &Job) -> Result<()> {
+    if job.size() < 2 || job.neighbours().len() < job.size() as usize {
+        return Ok(());
+    }
+    let (segment, mut lens) = (job.attach(4096)?, vec![100; job.size() as usize]);
+    if job.rank() == 0 {
+        (lens[0], lens[1]) = (70, 130);
+    }
+    let source = segment.at(job.rank())?.mapped().expect("it is this rank's").as_ptr().wrapping_add(3996);
+    // SAFETY: the source is the last 100 bytes of the segment.
+    let outcome = unsafe { job.world().concatenate(source, Buffer::Symmetric(&segment, 0), &lens) };
+    assert_eq!(outcome.is_err(), job.rank() == 0);
+    job.world().barrier()
+}
+
 /// Teams in orders of their own, and the collectives that need no raw pointers.
 fn teams(job: &Job) -> Result<()> {
     let (world, rank, size) = (job.world(), job.rank(), job.size());
@@ -178,6 +206,8 @@ fn main() -> Result<()> {
         pieces_and_arithmetic(&job)?;
         own_memory(&job)?;
         collectives_on_private_memory(&job)?;
+        long_reductions(&job)?;
+        concatenation_of_other_lengths(&job)?;
         assert!(matches!(job.attach(job.max_segment_size() + 4096), Err(Error::OutOfMemory(_))));
         teams(&job)?;
         started_collectives(&job)?;

@@ -8,7 +8,7 @@ use ucx::internal::{inquiry, transit};
 
 use crate::Rank;
 
-/// A wait answers within 20 ms, if its thread gets a CPU.
+/// A wait answers within 50 ms, if its thread gets a CPU.
 const PATIENCE: Duration = Duration::from_millis(250);
 
 /// The same on all members. For ranks in equal steps it is the first, the step and their number; otherwise the

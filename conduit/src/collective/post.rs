@@ -169,8 +169,8 @@ impl Post<'_> {
         let ranks = self.seat.ranks();
         // SAFETY: the block outlives the region, and only the partner uses it meanwhile.
         let region = unsafe { ranks.context.register(into.start, into.len) }?;
-        self.dispatch(partner, Purpose::Request, into.len, region.key()).await?;
-        let key = self.next(partner, Purpose::Request, data.len, None).await?;
+        self.dispatch(partner, Purpose::Data, into.len, region.key()).await?;
+        let key = self.next(partner, Purpose::Data, data.len, None).await?;
         // SAFETY: the block is valid until the collective ends, and `access` waits for the put before that.
         self.access(partner, &key, move |endpoint, key| unsafe {
             endpoint.start_put(key, 0, { data }.start, data.len)

@@ -27,14 +27,13 @@ pub struct Route {
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
+    /// Or the key of where it is, or is wanted. On one route, members that disagree about that notice it.
     Data,
     /// Offered data has been fetched.
     Receipt,
     /// The sender has long been waiting for the receiver. Nobody collects this.
     Reminder,
-    /// The key of the place where data is wanted.
-    Request,
-    /// Requested data has been put.
+    /// Data that was asked for has been put.
     Delivery,
 }
 

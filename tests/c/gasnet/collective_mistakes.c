@@ -6,7 +6,7 @@
 #define BARE GEX_FLAG_TM_NO_SCRATCH
 
 static const char *mistake;
-static int64_t source[100], target[100];
+static int64_t source[100000], target[100000];
 
 #define IF(NAME) if (strcmp(mistake, NAME) == 0)
 
@@ -72,6 +72,10 @@ static void make_mistake_together(int culprit) {
     IF("no-endpoint") create(me, me, culprit ? 2 : 1, 2, BARE);
     IF("polls-in-function") reduce(GEX_DT_USER, 8, 1, GEX_OP_USER, polls);
     IF("sizes-differ") reduce(GEX_DT_I64, 8, culprit ? 100 : 1, GEX_OP_ADD, NULL);
+    IF("long-sizes-differ") reduce(GEX_DT_I64, 8, culprit ? 99999 : 100000, GEX_OP_ADD, NULL);
+    IF("one-size-is-long") reduce(GEX_DT_I64, 8, culprit ? 100000 : 100, GEX_OP_ADD, NULL);
+    /* One side's halves are short enough to be sent, and the other's are not. */
+    IF("types-differ") reduce(culprit ? GEX_DT_I32 : GEX_DT_I64, 8 >> culprit, 16385 << culprit, GEX_OP_ADD, NULL);
     IF("roots-differ") gex_Event_Wait(gex_Coll_BroadcastNB(world, culprit, target, source, 8, 0));
     IF("calls-differ") if (culprit) gasnet_barrier(0, 0);
 }
