@@ -8,8 +8,8 @@
 #include "timing.h"
 
 #define ACTIVE 2
-/* Longer than any library spins before it sleeps. */
-#define SETTLING_US 50000
+/* Until the others are idle: they have stopped yielding, and compared their calls, which they do after 0.1 s. */
+#define SETTLING_US 300000
 #define NAP_US 250000
 
 static inline int idles_asleep(int argc, char **argv) { return argc > 1 && strcmp(argv[1], "asleep") == 0; }

@@ -6,6 +6,7 @@ cache line sevenfold, for seconds at a time.
 
 import functools
 import os
+import statistics
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -16,6 +17,7 @@ from .system import BENCH, call, warn
 TOLERANCE = 2.0
 LONGEST_WAIT_S = 30.0
 ATTEMPTS = 3
+FIRST_LOOKS = 9
 
 Result = TypeVar("Result")
 
@@ -31,7 +33,14 @@ def _distance_ns() -> float:
 
 @functools.cache
 def _usual_ns() -> float:
-    return float(os.environ.get("BENCH_DISTANCE") or _distance_ns())
+    if given := os.environ.get("BENCH_DISTANCE"):
+        return float(given)
+    # A rare placement, taken for the usual one, would have every run wait for its return.
+    looks = []
+    for _ in range(FIRST_LOOKS):
+        looks.append(_distance_ns())
+        time.sleep(0.2)
+    return statistics.median(looks)
 
 
 def _are_alike(one_ns: float, other_ns: float) -> bool:
