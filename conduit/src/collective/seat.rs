@@ -280,10 +280,11 @@ impl Seat {
     fn try_finish(&self, task: &mut Task) -> Option<Result<()>> {
         let outcome = match &mut task.steps {
             Steps::Any(steps) => self.poll(steps.as_mut(), false),
-            Steps::Reading(read, _) => match self.entered_board() {
-                board if board.is_over(board.last_entered()) => Poll::Ready(Ok(read(board))),
-                _ => Poll::Pending,
-            },
+            Steps::Reading(read, _) => {
+                let board = self.entered_board();
+                board.is_over(board.last_entered()).then(|| read(board))?;
+                Poll::Ready(Ok(()))
+            }
         };
         let Poll::Ready(outcome) = outcome else { return None };
         self.end(task.turn);
